@@ -1,0 +1,1 @@
+"""Tasks, image sets and tables as arrays and frames."""

@@ -1,0 +1,17 @@
+"""The one error type that every package shares."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Input that basinlab cannot use. The message names the cause and the fix."""
+
+
+def suggest(name: object, valid: Iterable[object]) -> str:
+    """A sentence offering the valid name nearest to a mistyped one, or else listing them all."""
+    names = {str(option).lower(): str(option) for option in valid}
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
+    if nearest:
+        return f"Did you mean '{names[nearest[0]]}'?"
+    return f"Choose from: {', '.join(names.values())}." if names else "There is none to choose."
