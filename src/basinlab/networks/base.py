@@ -1,0 +1,45 @@
+"""What all of basinlab's networks share."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+# Weights are NumPy arrays until JAX first computes with them, and tracers while it does.
+Array = Any
+
+Activation = Literal["logistic", "tanh", "relu", "gelu", "linear"]
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "logistic": jax.nn.sigmoid,
+    "tanh": jnp.tanh,
+    "relu": jax.nn.relu,
+    "gelu": jax.nn.gelu,
+    "linear": lambda x: x,
+}
+
+
+class Network(eqx.Module):
+    """A module that `save` and `load` know by its class name."""
+
+    classes: ClassVar[dict[str, type["Network"]]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A file can only name the package's own classes, so loading one runs no foreign code.
+        if cls.__module__.startswith("basinlab."):
+            Network.classes[cls.__name__] = cls
+
+
+def named_weights(network: Any) -> dict[str, Array]:
+    """Every floating-point array of any module, under names such as `layers.0.weight`."""
+    return {
+        weight_name(path): leaf
+        for path, leaf in jax.tree.leaves_with_path(network)
+        if eqx.is_inexact_array(leaf)
+    }
+
+
+def weight_name(path: tuple[Any, ...]) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
