@@ -1,0 +1,222 @@
+"""Tables as people save them: CSV, TSV or a workbook, read as text so that nothing is guessed."""
+
+import csv
+import io
+import re
+import statistics
+import zipfile
+from collections.abc import Sequence
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from basinlab.data.numerals import to_numbers
+from basinlab.errors import InputError, suggest
+from basinlab.files import write_atomically
+
+__all__ = ["read_table", "to_numbers", "write_table"]
+
+MAX_BYTES = 1_000_000_000
+HEAD_ROWS = 100  # the header must lie within these
+WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+
+# A spreadsheet runs text that starts like this, unless an apostrophe comes first. Apostrophes
+# already there are matched too, so that removing exactly one restores any text.
+_FORMULA = re.compile(r"'*\s*[-=+@]")
+_NEGATIVE_NUMBER = re.compile(r"-\d+\.?\d*(e[-+]?\d+)?")
+
+Rows = list[list[str]]
+
+
+def read_table(
+    path: str | PathLike[str],
+    columns: Sequence[str] = (),
+    *,
+    optional: Sequence[str] = (),
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read a table with every cell as stripped text, and an empty cell as "".
+
+    The header is the first row that holds all `columns`. They, and any `optional` columns that
+    are present, match in any letter case and take the spelling given here. Other named columns
+    are kept. Empty rows are skipped; the index is the row number that a spreadsheet shows.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no file '{path}'. Give a CSV, TSV or xlsx table.")
+    _check_size(path, path.stat().st_size)
+    if path.suffix.lower() in WORKBOOKS:
+        cells = _read_workbook(path, columns, sheet)
+    else:
+        cells = _read_text(path, columns)
+
+    header = [_clean(name) for name in cells.iloc[0]]
+    names = _spell_as_asked(path, header, columns, optional)
+    body = cells.iloc[1:]
+    text = {name: _clean_column(body.iloc[:, i]) for i, name in enumerate(names) if name}
+    filled = np.any([column != "" for column in text.values()], axis=0)
+    if not filled.any():
+        raise InputError(f"'{path}' has a header but no rows of data below it.")
+    frame = pd.DataFrame(text, index=body.index.rename("row") + 1, dtype=str)[filled]
+    frame.attrs = cells.attrs
+    return frame
+
+
+def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
+    """Write a CSV file in which text such as `=1+1` stays text; `read_table` restores it."""
+    safe = frame.rename(columns=_guard)
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].map(_guard)
+    # The csv module quotes only those line breaks that are in the line terminator.
+    text = safe.to_csv(index=False, lineterminator="\r\n")
+    # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
+    write_atomically(Path(path), text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+
+
+def _guard(value: object) -> object:
+    if isinstance(value, str) and _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value
+
+
+def _clean(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:].strip() if cell[:1] == "'" and _FORMULA.match(cell) else cell
+
+
+def _clean_column(column: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(column.to_numpy(object), use_na_sentinel=False)
+    cleaned = [_clean(cell) if isinstance(cell, str) else "" for cell in distinct]
+    return np.array(cleaned, dtype=object)[codes]
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"'{path}' holds {size / 1e9:.1f} GB; the limit for a table is 1 GB.")
+
+
+def _read_text(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+    """The cells from the header down, under whichever separator makes the best table."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"'{path}' is not UTF-8 text. Save it as 'CSV UTF-8' or xlsx.") from None
+    if "\0" in text:
+        raise InputError(f"'{path}' holds NUL characters. Save it as 'CSV UTF-8' or xlsx.")
+    lines = text.split("\n", 10 * HEAD_ROWS)[: 10 * HEAD_ROWS]
+    try:
+        heads = {separator: _head(lines, separator) for separator in "\t;,|"}
+        separator = max(heads, key=lambda separator: _fit(heads[separator], columns))
+        head = heads[separator]
+        start = _find_header(path, head, columns)
+        cells = pd.read_csv(
+            io.BytesIO(text.encode()),
+            sep=separator,
+            names=range(max(map(len, head))),
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        ).iloc[start:]
+    except (csv.Error, pd.errors.ParserError) as error:
+        cause = str(error).rpartition("C error:")[2].strip()
+        raise InputError(
+            f"'{path}' is not a regular table ({cause}). "
+            "Look for an unclosed quote, or a separator inside a cell."
+        ) from None
+    for position in range(len(head[start]), cells.shape[1]):
+        stray = cells.index[_clean_column(cells[position]) != ""]
+        if len(stray):
+            raise InputError(
+                f"Row {stray[0] + 1} of '{path}' has more cells than the header. "
+                f"Put quotes around any cell that holds {separator!r}."
+            )
+    if separator == ";":
+        cells.attrs["decimal"] = ","
+    return cells
+
+
+def _head(lines: list[str], separator: str) -> Rows:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return [[_clean(cell) for cell in row] for row in islice(reader, HEAD_ROWS)]
+
+
+def _read_workbook(path: Path, columns: Sequence[str], sheet: str | None) -> pd.DataFrame:
+    """The cells from the header down, on the one sheet that holds the columns."""
+    from python_calamine import CalamineError
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                _check_size(path, sum(member.file_size for member in archive.infolist()))
+        sheets = pd.read_excel(
+            path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
+        )
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"'{path}' is not a readable workbook ({error}). Save it anew.") from None
+    if sheet is not None:
+        if sheet not in sheets:
+            raise InputError(f"'{path}' has no sheet '{sheet}'. {suggest(sheet, sheets)}")
+        sheets = {sheet: sheets[sheet]}
+    heads = {name: cells[:HEAD_ROWS].map(_clean).values.tolist() for name, cells in sheets.items()}
+    found = {name: _fit(head, columns)[0] for name, head in heads.items()}
+    best = [name for name in found if found[name] == max(found.values())]
+    if len(best) > 1 and found[best[0]] == len(columns):
+        raise InputError(
+            f"'{path}' has a table on several sheets ({', '.join(best)}). "
+            "Name the sheet to read, or save it as a file of its own."
+        )
+    return sheets[best[0]].iloc[_find_header(path, heads[best[0]], columns) :]
+
+
+def _matches(row: list[str], columns: Sequence[str]) -> int:
+    names = {cell.casefold() for cell in row}
+    return sum(column.strip().casefold() in names for column in columns)
+
+
+def _find_header(path: Path, head: Rows, columns: Sequence[str]) -> int:
+    if not any(map(any, head)):
+        raise InputError(f"'{path}' is empty: its first {HEAD_ROWS} rows hold no table.")
+    return _likeliest_header(head, columns)
+
+
+def _likeliest_header(head: Rows, columns: Sequence[str]) -> int:
+    """The first row with the most wanted names that is as full as a usual row, unlike a title."""
+    # The first cell is not counted: above row names it is often empty.
+    fullness = {i: sum(map(bool, row[1:])) for i, row in enumerate(head) if any(row)}
+    usual = statistics.median_high(fullness.values())
+    return max(fullness, key=lambda i: (_matches(head[i], columns), fullness[i] >= usual))
+
+
+def _fit(head: Rows, columns: Sequence[str]) -> tuple[int, bool, float]:
+    """Ranks a reading by wanted names found, then by how many rows are as wide as the header."""
+    if not any(map(any, head)):
+        return -1, False, 0
+    start = _likeliest_header(head, columns)
+    width = len(head[start])
+    regular = sum(len(row) == width for row in head[start:])
+    return _matches(head[start], columns), width > 1, regular
+
+
+def _spell_as_asked(
+    path: Path, header: list[str], columns: Sequence[str], optional: Sequence[str]
+) -> list[str]:
+    names = list(header)
+    for wanted in [*columns, *optional]:
+        places = [i for i, name in enumerate(header) if name == wanted] or [
+            i for i, name in enumerate(header) if name.casefold() == wanted.strip().casefold()
+        ]
+        if not places and wanted in columns:
+            hint = suggest(wanted, filter(None, header))
+            raise InputError(f"'{path}' has no column '{wanted}'. {hint}")
+        for place in places:
+            names[place] = wanted
+    named = pd.Index([name for name in names if name])
+    if named.has_duplicates:
+        raise InputError(
+            f"'{path}' has more than one column named '{named[named.duplicated()][0]}'. Rename one."
+        )
+    return names
