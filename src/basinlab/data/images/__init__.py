@@ -1,0 +1,7 @@
+"""Image sets: found in the layouts people keep them in, and prepared as small grey arrays."""
+
+from .image_set import ImageSet
+from .loading import BUILT_IN, load_images
+from .writing import write_images, write_synthetic_ckplus
+
+__all__ = ["BUILT_IN", "ImageSet", "load_images", "write_images", "write_synthetic_ckplus"]

@@ -1,0 +1,94 @@
+"""An image file to upright grey levels in [0, 1]."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from basinlab.errors import InputError
+
+# Not every format Pillow knows: some would pass for text files, and EPS is a program.
+FORMATS = ("JPEG", "PNG", "PPM", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "AVIF")
+# HEIC is here so that a phone's photographs get an error, rather than being passed over.
+EXTENSIONS = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm", ".tif", ".tiff"}
+    | {".bmp", ".gif", ".webp", ".jp2", ".avif", ".heic", ".heif"}
+)
+MAX_FILE_PIXELS = 80_000_000
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as in Pillow and JPEG
+
+
+def is_image(path: Path) -> bool:
+    """Whether the name, or failing that the first bytes, say that this is an image."""
+    if path.suffix.lower() in EXTENSIONS:
+        return True
+    try:
+        Image.open(path, formats=FORMATS).close()
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    """The file, not yet decoded. Any failure to read it becomes an error that names it."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_FILE_PIXELS:
+                raise Image.DecompressionBombError
+            # An MPO is a camera's JPEG with previews after the photograph.
+            if getattr(image, "is_animated", False) and image.format != "MPO":
+                raise ValueError("it holds several frames, which need a file each")
+            yield image
+    except Image.DecompressionBombError:
+        limit = MAX_FILE_PIXELS // 10**6
+        raise InputError(f"{path} is over the limit of {limit} megapixels. Reduce it.") from None
+    except UnidentifiedImageError:
+        raise InputError(
+            f"Cannot read the image {path}: it is damaged, or in none of the formats "
+            f"{', '.join(FORMATS)}. Convert, replace or exclude it."
+        ) from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read the image {path}: {cause}. Fix or exclude it.") from error
+
+
+def decode(image: Image.Image, may_shrink_by: float = 1) -> tuple[np.ndarray, float, float]:
+    """Grey levels (height, width), and their scale along x and y relative to the upright file.
+
+    A JPEG is decoded at a half, quarter or eighth of its size where `may_shrink_by` allows.
+    """
+    width, height = image.size
+    factor = max(factor for factor in (1, 2, 4, 8) if factor <= max(1, may_shrink_by))
+    drafted = image.draft("L", (max(1, width // factor), max(1, height // factor)))
+    scale_x, scale_y = image.width / width, image.height / height
+    if drafted and drafted[1][2:] != image.size:  # the last row or column is only partly picture
+        image = image.resize(image.size, Image.Resampling.BICUBIC, box=drafted[1])
+    image.load()
+    before = image.size
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.size != before:
+        scale_x, scale_y = scale_y, scale_x
+    return _grey(image), scale_x, scale_y
+
+
+def _grey(image: Image.Image) -> np.ndarray:
+    if image.mode[0] in "IF":  # Pillow's own conversion would clip these at 255
+        white = 1 if image.mode == "F" else 65535
+        levels = np.array(image, np.float32)
+        if not 0 <= levels.min() <= levels.max() <= white:
+            raise ValueError(
+                f"its values run from {levels.min():g} to {levels.max():g}, outside 0 to {white}"
+            )
+        if "transparency" in image.info:
+            levels[levels == image.info["transparency"]] = white
+        return np.divide(levels, white, out=levels)
+    if image.has_transparency_data:
+        page = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(page, image.convert("RGBA"))
+    grey = image.getchannel("L") if image.mode == "LAB" else image.convert("L")
+    return np.divide(np.asarray(grey), 255, dtype=np.float32)

@@ -1,0 +1,14 @@
+"""Phrases that notes and errors share."""
+
+from collections.abc import Iterable
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Iterable[object], shown: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - shown:,} more" if len(words) > shown else ""
+    return ", ".join(words[:shown]) + rest
