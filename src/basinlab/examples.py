@@ -1,0 +1,60 @@
+"""The arrays that tasks make and training consumes."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Examples(NamedTuple):
+    """Sequences, shaped (examples, steps, units), or samples, shaped (examples, units)."""
+
+    inputs: Any
+    targets: Any
+    mask: Any = None  # weight of each target, shaped like them
+    context: Any = None  # (examples, units): leading inputs that hold still through a sequence
+    labels: Any = None  # (examples, classes), one-hot
+
+    @property
+    def size(self) -> int:
+        return len(self.inputs)
+
+    def all_inputs(self) -> Any:
+        """What the network receives: the context, repeated at each step, then the inputs."""
+        if self.context is None:
+            return self.inputs
+        xp = self.inputs.__array_namespace__()
+        shape = (*self.inputs.shape[:2], self.context.shape[-1])
+        return xp.concat([xp.broadcast_to(self.context[:, None], shape), self.inputs], axis=-1)
+
+    def take(self, rows: Any) -> "Examples":
+        return Examples(*(None if array is None else array[rows] for array in self))
+
+
+class Block(NamedTuple):
+    """Some consecutive epochs. Row e of `order` lists the examples of epoch e, as presented."""
+
+    examples: Examples
+    order: np.ndarray
+
+
+# Block number to block. All blocks of one source have the same shapes.
+Source = Callable[[int], Block]
+
+# Large enough to hide the cost of a call, small enough to stay in the processor's cache.
+_EXAMPLES_PER_BLOCK = 1024
+
+
+def epochs_per_block(examples_per_epoch: int) -> int:
+    return max(1, _EXAMPLES_PER_BLOCK // examples_per_epoch)
+
+
+def reshuffled(examples: Examples, rng: np.random.Generator) -> Block:
+    """A block in which every epoch shows the same examples in a new order."""
+    rows = np.arange(examples.size, dtype=np.int32)
+    return Block(examples, rng.permuted(np.tile(rows, (epochs_per_block(len(rows)), 1)), axis=1))
+
+
+def in_sequence(examples: Examples, per_epoch: int) -> Block:
+    """A block that shows each example once."""
+    return Block(examples, np.arange(examples.size, dtype=np.int32).reshape(-1, per_epoch))

@@ -1,0 +1,1 @@
+"""Training ensembles of networks: optimisers, the JAX path and the lane kernel."""
