@@ -11,7 +11,7 @@ import numpy as np
 from basinlab.errors import InputError
 
 from .catalogue import Catalogue, Entry, Size
-from .decoding import LUMA
+from .decoding import grey_of_channels
 from .geometry import fit
 from .wording import some
 
@@ -35,10 +35,11 @@ def digits_catalogue() -> Catalogue:
 
 
 def file_catalogue(path: Path, size: Size | None) -> Catalogue:
+    unused: list[str] = []
     try:
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
-            parts, unused = {"images": loaded}, []
+            parts = {"images": loaded}
         else:
             with loaded:
                 parts, unused = _archive_parts(loaded, path)
@@ -70,7 +71,8 @@ def array_catalogue(parts: dict[str, np.ndarray], source: str, size: Size | None
     def read_rows(rows: Sequence[int], size: Size) -> np.ndarray:
         pixels = np.empty((len(rows), *size), np.float32)
         for index, row in enumerate(rows):
-            pixels[index] = fit(_grey(np.divide(images[row], white, dtype=np.float32)), size)
+            levels = np.divide(images[row], white, dtype=np.float32)
+            pixels[index] = fit(grey_of_channels(levels), size)
         return pixels
 
     return Catalogue(entries, f"from {source}", notes, images.shape[1:3], read_rows)
@@ -145,14 +147,6 @@ def _white(images: np.ndarray, source: str, notes: list[str]) -> int:
         f"The values of {source} run from {low:g} to {high:g}, so black and white are unclear. "
         "Scale or clip them to [0, 1]."
     )
-
-
-def _grey(image: np.ndarray) -> np.ndarray:
-    channels = image.shape[2]
-    grey = image[..., :3] @ LUMA if channels >= 3 else image[..., 0]
-    if channels % 2 == 0:
-        grey = grey * image[..., -1] + (1 - image[..., -1])
-    return grey.clip(0, 1)
 
 
 def _texts(parts: dict[str, np.ndarray], key: str, total: int, source: str) -> Sequence[str | None]:

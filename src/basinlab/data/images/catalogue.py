@@ -1,15 +1,15 @@
 """What a source holds, known before any pixel is read, and the choice of a subset from it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from basinlab.errors import InputError, suggest
 
-from .wording import some
+from .wording import folded, some
 
 Size = tuple[int, int]  # height, width
 Eyes = tuple[float, float, float, float]  # x and y of one eye, then of the other
@@ -40,6 +40,27 @@ class Catalogue:
     labels_on_request: frozenset[str] = frozenset()  # left out unless `labels` names them
 
 
+def with_one_spelling(catalogue: Catalogue) -> Catalogue:
+    """'Happy' and 'happy' become one label, and likewise people. Single letters stay apart."""
+    entries, notes = catalogue.entries, list(catalogue.notes)
+    for key in ("label", "person"):
+        usual: dict[str, str] = {}
+        changes = {}
+        for value, _ in Counter(getattr(entry, key) for entry in entries).most_common():
+            if value and len(value) > 1 and usual.setdefault(folded(value), value) != value:
+                changes[value] = usual[folded(value)]
+        if changes:
+            entries = [
+                replace(entry, **{key: changes[value]})  # type: ignore[arg-type]
+                if (value := getattr(entry, key)) in changes
+                else entry
+                for entry in entries
+            ]
+            read = some(f"'{old}' as '{new}'" for old, new in changes.items())
+            notes.append(f"Read the {key} {read}.")
+    return replace(catalogue, entries=entries, notes=notes)
+
+
 def choose(
     catalogue: Catalogue, people: int | Names | None, labels: Names | None, exclude: Names
 ) -> list[Entry]:
@@ -62,7 +83,7 @@ def choose(
     return chosen
 
 
-def _as_list(names: Names) -> list[str]:
+def as_list(names: Names) -> list[str]:
     return [str(name) for name in ([names] if isinstance(names, str | int | Path) else names)]
 
 
@@ -77,9 +98,9 @@ def _known(values: list[str | None], noun: str) -> list[str]:
 
 
 def _checked(wanted: Names, values: list[str | None], noun: str) -> set[str]:
-    known, names = _known(values, noun), _as_list(wanted)
-    for name in sorted(set(names) - set(known)):
-        raise InputError(f"No image has the {noun} '{name}'. {_hint(name, known)}")
+    known, names = _known(values, noun), as_list(wanted)
+    if unknown := sorted(set(names) - set(known)):
+        raise InputError(f"No image has the {noun} '{unknown[0]}'. {_hint(unknown[0], known)}")
     return set(names)
 
 
@@ -102,7 +123,7 @@ def _first_people(entries: list[Entry], number: int, with_every_label: bool) -> 
 
 def _excluded(entries: list[Entry], exclude: Names) -> set[str]:
     """Full names for the given ones, which may lack their folders or their extension."""
-    wanted = _as_list(exclude)
+    wanted = as_list(exclude)
     if not wanted:
         return set()
     meanings = defaultdict(set)

@@ -1,11 +1,14 @@
 """An image file to upright grey levels in [0, 1]."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.PpmImagePlugin import PpmImageFile
 
 from basinlab.errors import InputError
 
@@ -37,7 +40,8 @@ def is_image(path: Path) -> bool:
 def opened(path: Path) -> Iterator[Image.Image]:
     """The file, not yet decoded. Any failure to read it becomes an error that names it."""
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        # Given a path, Pillow maps raw files into memory, which scrambles a rotated TIFF.
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_FILE_PIXELS:
                 raise Image.DecompressionBombError
             # An MPO is a camera's JPEG with previews after the photograph.
@@ -62,6 +66,8 @@ def decode(image: Image.Image, may_shrink_by: float = 1) -> tuple[np.ndarray, fl
 
     A JPEG is decoded at a half, quarter or eighth of its size where `may_shrink_by` allows.
     """
+    if isinstance(image, PpmImageFile) and image.tile[0].codec_name == "ppm":
+        return _netpbm_grey(image), 1, 1
     width, height = image.size
     factor = max(factor for factor in (1, 2, 4, 8) if factor <= max(1, may_shrink_by))
     drafted = image.draft("L", (max(1, width // factor), max(1, height // factor)))
@@ -74,6 +80,26 @@ def decode(image: Image.Image, may_shrink_by: float = 1) -> tuple[np.ndarray, fl
     if image.size != before:
         scale_x, scale_y = scale_y, scale_x
     return _grey(image), scale_x, scale_y
+
+
+def _netpbm_grey(image: Any) -> np.ndarray:
+    """A binary PGM or PPM whose white is not 255, which Pillow decodes in a slow Python loop."""
+    tile, shape = image.tile[0], (image.height, image.width, len(image.getbands()))
+    white = tile.args[-1]
+    image.fp.seek(tile.offset)
+    samples = np.fromfile(image.fp, ">u2" if white > 255 else "u1", math.prod(shape))
+    if samples.size < math.prod(shape):
+        raise ValueError("the file is truncated")
+    return grey_of_channels(np.divide(samples.reshape(shape), white, dtype=np.float32))
+
+
+def grey_of_channels(image: np.ndarray) -> np.ndarray:
+    """Grey levels from (height, width, channels) in [0, 1]: grey or RGB, then any alpha."""
+    channels = image.shape[2]
+    grey = image[..., :3] @ LUMA if channels >= 3 else image[..., 0]
+    if channels % 2 == 0:
+        grey = grey * image[..., -1] + (1 - image[..., -1])
+    return grey.clip(0, 1)
 
 
 def _grey(image: Image.Image) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 
 # What stays the same for a person, drawn evenly from these ranges. Tones are grey levels.
 TRAITS = {
-    "skin": (0.40, 0.86),
-    "backdrop": (0.12, 0.95),
+    "skin": (0.42, 0.8),
+    "backdrop": (0.15, 0.85),
     "hair": (0.03, 0.55),
     "hairline": (-1.0, -0.52),
     "parting": (-0.25, 0.25),
@@ -35,7 +35,7 @@ TRAITS = {
 # What an expression moves; all are 0 at rest.
 MOVEMENTS = ("brow_lift", "brow_slant", "eye_open", "smile", "stretch", "gape", "sneer", "frown")
 # What differs between shots, with the largest change either way.
-CONDITIONS = {"light_x": 0.2, "light_y": 0.13, "exposure": 0.1, "turn": 0.08, "nod": 0.05}
+CONDITIONS = {"light_x": 0.22, "light_y": 0.18, "exposure": 0.12, "turn": 0.1, "nod": 0.05}
 PARAMETERS = (*TRAITS, *MOVEMENTS, *CONDITIONS)
 
 
@@ -51,8 +51,9 @@ def draw(parameters: np.ndarray, x: np.ndarray, y: np.ndarray, pixel: float) -> 
     _eyes(canvas, face)
     _nose(canvas, face)
     _mouth(canvas, face)
-    light = 1 + face.exposure + face.light_x * canvas.x + face.light_y * (canvas.y - 0.5)
-    return np.clip(canvas.image * light, 0, 1)
+    light = face.exposure + face.light_x * canvas.x + face.light_y * (canvas.y - 0.5)
+    # Scaled so that light tells the shots of a dark face apart as well as those of a pale one.
+    return np.clip(canvas.image * (1 + light * 0.65 / face.skin), 0, 1)
 
 
 class _Canvas:

@@ -17,15 +17,16 @@ from .patterns import NamePattern
 from .wording import count, some
 
 MAX_FILES = 500_000
+TABLE_LEVELS = 2  # how far above an image its table is looked for
 SYSTEM_NAMES = frozenset({"__macosx", "@eadir", "thumbs.db", "desktop.ini"})
 # Files with these endings may decode, but someone has set them aside.
 SET_ASIDE = (".bad", ".bak", ".old", ".orig", ".tmp", ".part", ".crdownload", "~")
 
 
 def folder_catalogue(folder: Path, pattern: NamePattern | None) -> Catalogue:
-    root = Path(os.path.normpath(folder.absolute()))
+    root = _absolute(folder)
     files = _walk(folder)
-    table = next((files[name] for name in files if name.lower() == label_table.TABLE_NAME), None)
+    table = label_table.find_table(folder)
     if not table and not pattern and ckplus.is_tree(files):
         annotations = list(files.values())
         if root.name == ckplus.IMAGES_FOLDER:
@@ -34,10 +35,7 @@ def folder_catalogue(folder: Path, pattern: NamePattern | None) -> Catalogue:
         return ckplus.catalogue(root, files, annotations)
 
     if table:
-        entries = label_table.listed_entries(table, files)
-        listed = {entry.name for entry in entries}
-        others = [name for name in files if name not in listed and _is_data(files[name], None)]
-        notes = _skipped(others, "image", f"that {table.name} does not list")
+        entries, notes = _listed(table, files)
     else:
         entries = [
             Entry(name, path=path) for name, path in files.items() if _is_data(path, pattern)
@@ -47,10 +45,11 @@ def folder_catalogue(folder: Path, pattern: NamePattern | None) -> Catalogue:
         if not entries:
             holds = f" It holds {some(others)}." if others else ""
             raise InputError(f"There are no images in the folder {folder}.{holds}")
+        entries = _with_recorded_eyes(entries)
     if pattern:
         entries, unmatched = _by_pattern(entries, pattern, root)
         notes += _skipped(unmatched, "image", f"not named like '{pattern.text}'")
-    elif not table:
+    elif not any(entry.label for entry in entries):
         entries, note = _by_subfolder(entries)
         notes += note
     return Catalogue(entries, f"from the folder '{root.name}'", notes)
@@ -64,15 +63,12 @@ def files_catalogue(paths: list[Path], pattern: NamePattern | None) -> Catalogue
         if not path.is_file():
             problem = "is a folder; give it alone" if path.is_dir() else "does not exist"
             raise InputError(f"The image {path} {problem}.")
-    full = [Path(os.path.normpath(path.absolute())) for path in paths]
+    full = [_absolute(path) for path in paths]
     root = Path(os.path.commonpath([path.parent for path in full]))
-    eyes_listed_in = cache(_eyes_listed_in)
-    entries = []
-    for path, place in zip(paths, full, strict=True):
-        # The same photograph must give the same pixels alone as it does in its folder.
-        known = (eyes_listed_in(folder).get(place) for folder in place.parents[:3])
-        eyes = next(filter(None, known), None) or ckplus.eyes_of_frame(place)
-        entries.append(Entry(place.relative_to(root).as_posix(), eyes=eyes, path=path))
+    names = [path.relative_to(root).as_posix() for path in full]
+    entries = _with_recorded_eyes(
+        [Entry(x, path=path) for x, path in zip(names, paths, strict=True)]
+    )
     if pattern:
         entries, unmatched = _by_pattern(entries, pattern, root)
         if unmatched:
@@ -80,12 +76,41 @@ def files_catalogue(paths: list[Path], pattern: NamePattern | None) -> Catalogue
     return Catalogue(entries, f"from {some((entry.name for entry in entries), 2)}")
 
 
-def _eyes_listed_in(folder: Path) -> dict[Path, Eyes | None]:
-    table = folder / label_table.TABLE_NAME
-    with suppress(InputError, OSError):  # a table that was not asked for may be about anything
-        if table.is_file():
-            return {folder / row.name: row.eyes for row in label_table.read_rows(table)}
-    return {}
+def _absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))  # resolve() would rename what is linked
+
+
+def _listed(table: Path, files: dict[str, Path]) -> tuple[list[Entry], list[str]]:
+    rows, unused = label_table.read_rows(table)
+    entries = label_table.join(table, rows, files)
+    if absent := [entry.name for entry in entries if not entry.path.is_file()]:
+        raise InputError(
+            f"{table} lists {count(len(absent), 'file')} not found: {some(absent)}. "
+            "Paths count from the table's folder."
+        )
+    listed = {_absolute(entry.path) for entry in entries}
+    others = [x for x, path in files.items() if _absolute(path) not in listed and _is_data(path)]
+    notes = _skipped(others, "image", f"that {table.name} does not list")
+    return entries, notes + _skipped(unused, "column", f"of {table.name}")
+
+
+def _with_recorded_eyes(entries: list[Entry]) -> list[Entry]:
+    """So that a photograph gives the same pixels apart from its data set as it does within it."""
+
+    @cache
+    def eyes_at_or_above(folder: Path, levels: int = TABLE_LEVELS) -> dict[Path, Eyes | None]:
+        rows: list[Entry] = []
+        with suppress(InputError, OSError):  # a table that was not asked for may be about anything
+            if table := label_table.find_table(folder):
+                rows, _ = label_table.read_rows(table)
+        if any(row.eyes for row in rows) and table:
+            return {_absolute(x.path): x.eyes for x in label_table.join(table, rows, _walk(folder))}
+        return eyes_at_or_above(folder.parent, levels - 1) if levels else {}
+
+    def eyes(path: Path) -> Eyes | None:
+        return eyes_at_or_above(path.parent).get(path) or ckplus.eyes_of_frame(path)
+
+    return [replace(entry, eyes=eyes(_absolute(entry.path))) for entry in entries]
 
 
 def _walk(root: Path) -> dict[str, Path]:
@@ -115,7 +140,7 @@ def _walk(root: Path) -> dict[str, Path]:
     return dict(sorted(files.items()))
 
 
-def _is_data(path: Path, pattern: NamePattern | None) -> bool:
+def _is_data(path: Path, pattern: NamePattern | None = None) -> bool:
     if path.name.lower().endswith(SET_ASIDE):
         is_label = pattern is not None and pattern.text.lower().endswith(".{label}")
         return is_label and path.name.count(".") == 1 and is_image(path)
@@ -130,8 +155,9 @@ def _by_pattern(
     entries: list[Entry], pattern: NamePattern, root: Path
 ) -> tuple[list[Entry], list[str]]:
     matched, unmatched = [], []
-    for entry in entries:
-        if found := pattern.fields(f"{root.name}/{entry.name}"):
+    readings = pattern.read([f"{root.name}/{entry.name}" for entry in entries])
+    for entry, found in zip(entries, readings, strict=True):
+        if found:
             label, person = found.get("label", entry.label), found.get("person", entry.person)
             matched.append(replace(entry, label=label, person=person))
         else:

@@ -1,88 +1,79 @@
 """A folder's labels.csv: `file`, and optionally `label`, `person` and the eyes."""
 
 import math
+import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-from basinlab.errors import InputError, suggest
+import numpy as np
 
-from .catalogue import Entry, Eyes
-from .wording import count, some
+from basinlab.errors import InputError
 
-TABLE_NAME = "labels.csv"
+from .catalogue import Entry
+from .wording import folded, some
+
+TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
 EYE_COLUMNS = ("left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y")
-COLUMNS = ("file", "label", "person", *EYE_COLUMNS)
+OPTIONAL_COLUMNS = ("label", "person", *EYE_COLUMNS)
+OTHER_SPELLINGS = {"labels": "label", "people": "person", "persons": "person", "subject": "person"}
 
 
-def read_rows(table: Path) -> list[Entry]:
-    """The table's rows, named as it names them."""
-    from basinlab.data.tables import read_table  # pandas is slow to import
+def find_table(folder: Path) -> Path | None:
+    present = {name.lower(): name for name in sorted(os.listdir(folder))}  # noqa: PTH208
+    return next((folder / present[name] for name in TABLE_NAMES if name in present), None)
 
-    frame = read_table(table, columns=("file",))
-    frame = frame.rename(columns=lambda name: "_".join(str(name).lower().split()))
+
+def read_rows(table: Path) -> tuple[list[Entry], list[str]]:
+    """The table's rows, named as it names them, and the columns that were not used."""
+    from basinlab.data.tables import read_table, to_numbers  # pandas is slow to import
+
+    frame = read_table(table, ["file"], optional=OPTIONAL_COLUMNS)
     for name in frame.columns:
-        absent = [column for column in COLUMNS if column not in frame.columns]
-        if name.removesuffix("s") in absent:
-            raise InputError(f"{table} has a column '{name}'. {suggest(name, absent)}")
+        plain = re.sub(r"[-. ]+", "_", name.lower())
+        meant = OTHER_SPELLINGS.get(plain, plain)
+        if meant in OPTIONAL_COLUMNS and meant not in frame.columns:
+            frame = frame.rename(columns={name: meant})
     if 0 < len(absent := [name for name in EYE_COLUMNS if name not in frame.columns]) < 4:
         raise InputError(f"{table} has some eye columns but lacks {some(absent)}.")
+    unused = [name for name in frame.columns if name not in ("file", *OPTIONAL_COLUMNS)]
+    frame = frame.assign(**{name: "" for name in OPTIONAL_COLUMNS if name not in frame.columns})
+    try:
+        points = np.stack([to_numbers(frame[name]) for name in EYE_COLUMNS], axis=1)
+    except InputError as error:
+        raise InputError(f"{table}: {error}") from error
+
     entries = []
-    for cells in frame.reindex(columns=COLUMNS).fillna("").to_numpy().tolist():
-        file, label, person, *eyes = (str(cell).strip() for cell in cells)
+    rows = frame[["file", "label", "person"]].itertuples()
+    for (row, file, label, person), eyes in zip(rows, points.tolist(), strict=True):
         if not file:
-            raise InputError(f"{table} has a row without a file: {some(filter(None, cells))}.")
+            raise InputError(f"Row {row} of {table} names no file. Fill it in, or delete the row.")
+        if 0 < (gaps := sum(map(math.isnan, eyes))) < 4:
+            raise InputError(f"Row {row} of {table} needs all four eye coordinates, or none.")
         name = posixpath.normpath(file.replace("\\", "/"))
-        entries.append(Entry(name, label or None, person or None, _eyes(eyes, table, name)))
-    if not entries:
-        raise InputError(f"{table} lists no images.")
-    return entries
+        label, person = (unicodedata.normalize("NFC", cell) for cell in (label, person))
+        entries.append(Entry(name, label or None, person or None, None if gaps else tuple(eyes)))
+    return entries, unused
 
 
-def listed_entries(table: Path, files: dict[str, Path]) -> list[Entry]:
-    """The table's rows joined to the folder's files, in the order of their names."""
-    spellings = defaultdict(list)
+def join(table: Path, rows: list[Entry], files: dict[str, Path]) -> list[Entry]:
+    """The rows with their files' own names and paths, sorted. A path may be to no file."""
+    by_path, by_part = defaultdict(list), defaultdict(list)
     for name in files:
-        key = _folded(name)
-        for spelling in {key, posixpath.splitext(key)[0], posixpath.basename(key)}:
-            spellings[spelling].append(name)
+        by_path[key := folded(name)].append(name)
+        for spelling in {posixpath.splitext(key)[0], posixpath.basename(key)}:
+            by_part[spelling].append(name)
     entries: dict[str, Entry] = {}
-    absent = []
-    for row in read_rows(table):
-        found = [row.name] if row.name in files else spellings.get(_folded(row.name), [])
+    for row in rows:
+        key = folded(row.name)
+        found = [row.name] if row.name in files else by_path[key] or by_part[key] or [row.name]
         if len(found) > 1:
             raise InputError(f"'{row.name}' in {table} could be {some(found)}. Give its full path.")
-        name = found[0] if found else row.name
-        path = table.parent / files.get(name, name)
-        if not found and not path.is_file():
-            absent.append(name)
-        entry = Entry(name, row.label, row.person, row.eyes, path)
+        (name,) = found
+        entry = replace(row, name=name, path=files.get(name) or table.parent / name)
         if entries.setdefault(name, entry) != entry:
             raise InputError(f"{table} lists '{name}' twice, with different values. Keep one row.")
-    if absent:
-        raise InputError(
-            f"{table} lists {count(len(absent), 'file')} not found: {some(absent)}. "
-            "Paths count from the table's folder."
-        )
     return [entries[name] for name in sorted(entries)]
-
-
-def _folded(name: str) -> str:
-    """Tables written on Windows or macOS need not match a name's case or composed accents."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _eyes(cells: list[str], table: Path, name: str) -> Eyes | None:
-    if all(cell.lower() in ("", "na", "nan") for cell in cells):
-        return None
-    try:
-        x1, y1, x2, y2 = (float(cell.replace(",", ".")) for cell in cells)
-    except ValueError:
-        x1 = y1 = x2 = y2 = math.nan
-    if not math.isfinite(x1 + y1 + x2 + y2):
-        raise InputError(
-            f"The eyes of '{name}' in {table} must be four numbers or four empty cells, "
-            f"not {cells}."
-        )
-    return x1, y1, x2, y2

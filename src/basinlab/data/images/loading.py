@@ -12,7 +12,7 @@ import numpy as np
 from basinlab.errors import InputError, suggest
 
 from . import arrays, folders, grouping, synthetic
-from .catalogue import Catalogue, Entry, Names, Size, choose
+from .catalogue import Catalogue, Entry, Names, Size, as_list, choose, with_one_spelling
 from .image_set import ImageSet
 from .patterns import NamePattern
 from .preparation import prepare_files
@@ -22,6 +22,7 @@ Source = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | np.ndarray
 
 BUILT_IN = {"digits": arrays.digits_catalogue, "synthetic-faces": synthetic.catalogue}
 ALIGNMENTS = ("auto", "detect", "none")
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 MAX_PREPARED_PIXELS = 500_000_000  # 2 GB
 
 
@@ -53,6 +54,7 @@ def load_images(
         raise InputError(f"align cannot be '{align}'. {suggest(align, ALIGNMENTS)}")
     asked = _checked_size(size)
     catalogue = _catalogue(source, NamePattern(pattern) if pattern else None, asked)
+    catalogue, exclude = with_one_spelling(catalogue), as_list(exclude)
     entries = choose(catalogue, people, labels, exclude)
     _column(entries, "label"), _column(entries, "person")  # refuse gaps before the slow part
     height, width = shape = asked or catalogue.size
@@ -70,9 +72,7 @@ def load_images(
     else:
         pixels = catalogue.read_rows([entry.row for entry in entries], shape)
     if exclude:
-        notes.append(
-            f"Excluded by name: {some([exclude] if isinstance(exclude, str) else exclude)}."
-        )
+        notes.append(f"Excluded by name: {some(exclude, 20)}.")
     notes += _duplicate_notes(pixels, entries)
 
     persons = _column(entries, "person")
@@ -113,6 +113,8 @@ def _catalogue(source: Source, pattern: NamePattern | None, size: Size | None) -
             )
         if len(paths) == 1 and paths[0].is_dir():
             return folders.folder_catalogue(paths[0], pattern)
+        if is_one and paths[0].suffix.lower() in ARCHIVES:
+            raise InputError(f"{paths[0]} is an archive. Unpack it, and give the folder.")
         if len(paths) != 1 or paths[0].suffix.lower() not in arrays.ARRAY_EXTENSIONS:
             return folders.files_catalogue(paths, pattern)
         catalogue = arrays.file_catalogue(paths[0], size)

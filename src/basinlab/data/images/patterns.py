@@ -1,7 +1,7 @@
 """Labels and people read from file names, by a pattern such as '{person}_{label}'."""
 
+import posixpath
 import re
-from pathlib import PurePosixPath
 
 from basinlab.errors import InputError
 
@@ -21,9 +21,8 @@ class NamePattern:
         literals, names, widths = pieces[::3], pieces[1::3], pieces[2::3]
         self._names = [name.lower() for name in names]
         self._separators = {literal for literal in literals[1:-1] if literal}
-        if any(brace in "".join(literals) for brace in "{}") or not set(MEANINGFUL) & set(
-            self._names
-        ):
+        has_stray_brace = re.search("[{}]", "".join(literals))
+        if has_stray_brace or not set(MEANINGFUL) & set(self._names):
             raise InputError(
                 f"The pattern '{text}' needs {{person}} or {{label}}, and every brace closed, "
                 "as in '{person}_{label}_{take}'."
@@ -41,26 +40,37 @@ class NamePattern:
             expression += f"(?>{part})" if is_final else part
         self._expression = re.compile(expression, re.IGNORECASE)
 
-    def fields(self, name: str) -> dict[str, str] | None:
-        """The person and label in a path's last parts, or None if it does not fit."""
-        tail = "/".join(name.split("/")[-1 - self.text.count("/") :])
-        suffix = PurePosixPath(tail).suffix
-        if suffix.lower() not in EXTENSIONS:
-            candidates = [tail]
-        else:  # an extension is never taken for a label
-            candidates = [tail.removesuffix(suffix)] + [tail] * (not self._ends_with_meaning)
-        match = next(filter(None, map(self._expression.fullmatch, candidates)), None)
-        if not match:
-            return None
-        found: dict[str, str] = {}
-        for key, value, is_free in zip(self._names, match.groups(), self._is_free, strict=True):
-            if key not in MEANINGFUL:
+    def read(self, paths: list[str]) -> list[dict[str, str] | None]:
+        """The person and label in each path's last parts, or None where it does not fit."""
+        matches = [self._match(path) for path in paths]
+        for index, name in enumerate(self._names):
+            if not name or not self._is_free[index]:
                 continue
-            if is_free and any(separator in value for separator in self._separators):
+            examples = {}  # by the number of separators that the field swallowed
+            for match in filter(None, matches):
+                examples[sum(map(match[index + 1].count, self._separators))] = match
+            # A surplus that every name has, in a field that is ignored, shifts nothing.
+            if len(examples) > 1 or (name in MEANINGFUL and any(examples)):
+                match = examples[max(examples)]
                 raise InputError(
-                    f"The pattern '{self.text}' can divide '{name}' in several ways (its {key} "
-                    f"would be '{value}'). Add a field for each part, or write a labels.csv."
+                    f"The pattern '{self.text}' can divide '{match[0]}' in several ways (its "
+                    f"{name} would be '{match[index + 1]}'). Add a field for each part, write {{}} "
+                    "where anything may stand, or list the images in a labels.csv."
                 )
-            if found.setdefault(key, value) != value:
+        return [self._fields(match) if match else None for match in matches]
+
+    def _match(self, path: str) -> re.Match[str] | None:
+        tail = "/".join(path.split("/")[-1 - self.text.count("/") :])
+        stem, suffix = posixpath.splitext(tail)
+        if suffix.lower() not in EXTENSIONS:
+            return self._expression.fullmatch(tail)
+        match = self._expression.fullmatch(stem)
+        # An extension is never taken for a label.
+        return match if match or self._ends_with_meaning else self._expression.fullmatch(tail)
+
+    def _fields(self, match: re.Match[str]) -> dict[str, str] | None:
+        found: dict[str, str] = {}
+        for name, value in zip(self._names, match.groups(), strict=True):
+            if name in MEANINGFUL and found.setdefault(name, value) != value:
                 return None
         return found

@@ -1,6 +1,12 @@
-"""Phrases that notes and errors share."""
+"""Comparing names, and phrases that notes and errors share."""
 
+import unicodedata
 from collections.abc import Iterable
+
+
+def folded(name: str) -> str:
+    """A name without the differences of case and encoding that systems and typists introduce."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
