@@ -72,6 +72,7 @@ def catalogue(root: Path, files: dict[str, Path], annotations: list[Path]) -> Ca
 
 def eyes_of_frame(path: Path) -> Eyes | None:
     """The eyes of one file, if it lies in a CK+ tree with its landmarks."""
+    path = path.absolute()
     if not FRAME.search(path.as_posix()) or len(path.parents) < 4:
         return None
     folder = path.parents[3] / "Landmarks" / path.parent.relative_to(path.parents[2])

@@ -107,10 +107,16 @@ def _with_recorded_eyes(entries: list[Entry]) -> list[Entry]:
             return {_absolute(x.path): x.eyes for x in label_table.join(table, rows, _walk(folder))}
         return eyes_at_or_above(folder.parent, levels - 1) if levels else {}
 
-    def eyes(path: Path) -> Eyes | None:
-        return eyes_at_or_above(path.parent).get(path) or ckplus.eyes_of_frame(path)
+    @cache
+    def eyes_in(folder: Path) -> dict[Path, Eyes | None]:
+        return eyes_at_or_above(_absolute(folder))
 
-    return [replace(entry, eyes=eyes(_absolute(entry.path))) for entry in entries]
+    def completed(entry: Entry) -> Entry:
+        listed = eyes_in(entry.path.parent)
+        eyes = listed.get(_absolute(entry.path)) if listed else ckplus.eyes_of_frame(entry.path)
+        return replace(entry, eyes=eyes) if eyes else entry
+
+    return list(map(completed, entries))
 
 
 def _walk(root: Path) -> dict[str, Path]:
