@@ -1,0 +1,13 @@
+from .cells import from_state_dict as from_state_dict
+from .census import attractors as attractors
+from .census_results import Attractor as Attractor
+from .census_results import Census as Census
+from .search import fixed_points as fixed_points
+from .search import starts_from as starts_from
+from .search_results import Continuum as Continuum
+from .search_results import FixedPoints as FixedPoints
+from .steps import from_numpy as from_numpy
+from .storage import is_saved_result as is_saved_result
+from .storage import load as load
+from .systems import orbit as orbit
+from .torch_models import from_torch as from_torch

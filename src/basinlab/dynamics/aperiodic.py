@@ -1,0 +1,115 @@
+"""Quasi-periodic and chaotic attractors: told from long transients, and from each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from basinlab.dynamics import geometry, kernels
+from basinlab.dynamics.maps import Map, largest
+
+
+@dataclass
+class Cloud:
+    kind: str
+    points: np.ndarray  # consecutive states
+    exponents: np.ndarray
+    radius: float  # nearly every state of the attractor is this close to one of the points
+
+    def holds(self, states: np.ndarray) -> np.ndarray:
+        low, high = self.points.min(axis=0) - self.radius, self.points.max(axis=0) + self.radius
+        inside = ((states >= low) & (states <= high)).all(axis=1)
+        inside[inside] = geometry.distances(states[inside], self.points) <= self.radius
+        return inside
+
+
+def examine(map: Map, scouts: np.ndarray, steps: int, clouds: list[Cloud]) -> np.ndarray:
+    """Follows each scout, adds new attractors to `clouds`, and gives each its index or -1."""
+    paths, growths = _follow(map, scouts.astype(np.float64), steps)
+    labels = np.full(len(scouts), -1)
+    for index, (path, growth) in enumerate(zip(paths, growths, strict=True)):
+        cloud = _classify(map, path, growth)
+        if cloud is None:
+            continue
+        sample = cloud.points[:: max(1, len(cloud.points) // 256) | 1]
+        same = [i for i, known in enumerate(clouds) if known.holds(sample).mean() > 0.5]
+        if same:
+            labels[index] = same[0]
+        elif _attracts(map, cloud, steps):
+            labels[index] = len(clouds)
+            clouds.append(cloud)
+    return labels
+
+
+def _follow(map: Map, states: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    count = min(map.width, 3) if map.cheap or map.width <= 2 else 1
+    frame = np.linalg.qr(np.random.default_rng(0).normal(size=(map.width, count)))[0].T
+    tangents = np.broadcast_to(frame, (len(states), *frame.shape))
+    paths, growths = [], []
+    for _ in range(0, steps, kernels.SEGMENT):
+        path, growth, tangents = map.run(kernels.trace, states, tangents)
+        states = path[:, -1]
+        paths.append(path)
+        growths.append(growth)
+    # The tangents need some steps to turn into the directions of fastest growth.
+    skipped = len(paths) // 8
+    return np.concatenate(paths[skipped:], axis=1), np.concatenate(growths[skipped:], axis=1)
+
+
+def _classify(map: Map, path: np.ndarray, growth: np.ndarray) -> Cloud | None:
+    if not (largest(path).max() < 1e20 and np.isfinite(growth).all()):
+        return None
+    steps, quarter = len(path), len(path) // 4
+    if largest(path[:-1] - path[-1]).min() <= max(1e-11, map.noise / 100) * map.size(path[-1]):
+        return None  # periodic, or sitting on a saddle
+    first, second, last = path[:quarter], path[quarter : 2 * quarter], path[-quarter:]
+    early, late = _spread(path[: steps // 2]), _spread(path[steps // 2 :])
+    sample = last[:: max(1, quarter // 512) | 1]
+    blocks = growth[: steps // 8 * 8, 0].reshape(8, -1).mean(axis=1)
+    exponents = _smooth_mean(growth)
+    if (
+        min(blocks[:4].mean(), blocks[4:].mean()) > 10 / steps
+        and blocks.mean() > 3 * blocks.std(ddof=1) / np.sqrt(8)
+        and 0.5 < late / early < 2
+    ):
+        kind, exponents = "chaotic", growth.mean(axis=0)
+    elif abs(exponents[0]) < 3 / steps and abs(late / early - 1) < 0.01:
+        # A slow spiral also has an exponent near zero, but drifts away from where it has been.
+        returns = np.median(geometry.distances(sample, first))
+        if returns > min(
+            0.3 * late,
+            3 * np.median(geometry.distances(sample, path[-2 * quarter : -quarter])) + 1e-4 * late,
+        ):
+            return None
+        kind = "quasiperiodic"
+    else:
+        return None
+    radius = np.quantile(geometry.distances(sample, np.vstack([first, second])), 0.95)
+    return Cloud(kind, path, exponents, 1.1 * float(radius) + 1e-4 * late)
+
+
+def _attracts(map: Map, cloud: Cloud, steps: int) -> bool:
+    """Whether nudged copies of the orbit stay with it. Transient chaos lets some of them go."""
+    random = np.random.default_rng(0)
+    states = cloud.points[random.choice(len(cloud.points), 32 if map.cheap else 8)]
+    nudges = random.normal(size=states.shape)
+    nudges /= np.linalg.norm(nudges, axis=1, keepdims=True)
+    # A closed curve must pull back a visible nudge, which the circles of a pure rotation do not.
+    # Chaos may touch the edge of its basin, and magnifies the smallest nudge anyway.
+    chaotic = cloud.kind == "chaotic"
+    nudges *= _spread(cloud.points) * (1e-9 if chaotic else 0.03)
+    ends, gaps, *_ = map.run(kernels.advance, map.iterate(states + nudges, steps), steps=64)
+    if not (np.isfinite(ends).all() and (gaps > 1e-11 * map.size(ends)).all()):
+        return False
+    away = geometry.distances(ends, cloud.points)
+    far = max(10 * cloud.radius, 0.2 * _spread(cloud.points))
+    return bool(np.mean(away <= cloud.radius) >= 0.6 and away.max() < far)
+
+
+def _smooth_mean(series: np.ndarray) -> np.ndarray:
+    """A weighted Birkhoff average, which converges far faster than the mean on a torus."""
+    time = np.linspace(0, 1, len(series) + 2)[1:-1]
+    return np.average(series, axis=0, weights=np.exp(-1 / (time * (1 - time))))
+
+
+def _spread(path: np.ndarray) -> float:
+    return float(np.sqrt(_smooth_mean((path - _smooth_mean(path)) ** 2).sum())) + 1e-300

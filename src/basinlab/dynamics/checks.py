@@ -1,0 +1,62 @@
+"""Turns what the user gave into arrays, or says what is wrong with it."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from basinlab.errors import InputError
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().double()
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The {name} must be numbers in rows of equal length: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"The {name} must be real numbers, but got values of type {array.dtype}.")
+    return array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
+
+
+def as_starts(starts: Any, name: str = "starts") -> np.ndarray:
+    """(n, d) in float32 or float64. It may be the user's own array, so it is never written to."""
+    array = as_array(starts, name)
+    if array.size == 0:
+        raise InputError(
+            f"There are no {name}: expected shape (n, d) with at least one row and one column, "
+            f"but got shape {array.shape}."
+        )
+    if array.ndim != 2:
+        raise InputError(
+            f"The {name} must have shape (n, d), one state in each row, but got shape "
+            f"{array.shape}. Use reshape(1, -1) for one state, or reshape(n, -1) for n of them."
+        )
+    if not (np.isfinite(array.min()) and np.isfinite(array.max())):
+        rows = np.flatnonzero(~np.isfinite(array).all(axis=1))
+        raise InputError(
+            f"The {name} must be finite, but {len(rows)} of {len(array)} rows hold NaN or "
+            f"infinity; the first is row {rows[0]}."
+        )
+    return array
+
+
+def as_input(input: Any, width: int | None) -> np.ndarray:
+    array = np.array(as_array(input, "input"), np.float64)
+    if width is not None:
+        if array.size != width or array.squeeze().ndim > 1:
+            raise InputError(
+                f"The model takes an input of width {width}, but got {array.size} "
+                f"(shape {array.shape})."
+            )
+        array = array.reshape(width)
+    if not np.isfinite(array).all():
+        raise InputError(f"The input must be finite, but got {array}.")
+    return array
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, but got {value!r}.")
+    return int(value)

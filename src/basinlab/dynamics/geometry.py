@@ -1,0 +1,60 @@
+"""Nearest neighbours and repeats among states of any width."""
+
+import numpy as np
+
+from basinlab.dynamics.maps import largest
+
+
+def nearest(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For each query, the index of the nearest point."""
+    if points.shape[1] <= 8 and len(points) > 64:
+        from scipy.spatial import KDTree
+
+        return KDTree(points).query(queries)[1]
+    centre = points.mean(axis=0)
+    points = points - centre
+    offsets = 0.5 * np.einsum("ij,ij->i", points, points)
+    rows = max(1, 2**21 // max(points.shape))
+    found = np.empty(len(queries), np.intp)
+    for first in range(0, len(queries), rows):
+        scores = (queries[first : first + rows] - centre) @ points.T
+        scores -= offsets
+        found[first : first + rows] = scores.argmax(axis=1)
+    return found
+
+
+def distances(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For each query, the Euclidean distance to the nearest point."""
+    return np.linalg.norm(queries - points[nearest(queries, points)], axis=1)
+
+
+def leaders(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """For each point, an earlier leader within its radius in the maximum norm, or else itself."""
+    count, width = points.shape
+    leader = np.arange(count)
+    # Points that are close are close along any direction, so only a window is compared in full.
+    direction = np.random.default_rng(0).normal(size=width)
+    shadow = points @ (direction / np.abs(direction).sum())
+    order = np.argsort(shadow)
+    reach = radii.max(initial=0)
+    low = np.searchsorted(shadow[order], shadow - reach)
+    high = np.searchsorted(shadow[order], shadow + reach, side="right")
+    free = np.ones(count, bool)
+    for index in np.flatnonzero(high - low > 1):
+        if free[index]:
+            near = order[low[index] : high[index]]
+            near = near[free[near] & (near >= index)]
+            near = near[largest(points[near] - points[index]) <= radii[near]]
+            leader[near], free[near] = index, False
+    return leader
+
+
+def distinct(points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """Indices of the points that repeat no earlier one."""
+    return np.flatnonzero(leaders(points, radii) == np.arange(len(points)))
+
+
+def reading_order(points: np.ndarray) -> np.ndarray:
+    """Sorts by coordinates, rounded so that the last digits cannot change the order."""
+    scale = np.abs(points).max(initial=0) or 1.0
+    return np.lexsort(np.round(points[:, :16] / scale, 7).T[::-1])

@@ -1,0 +1,148 @@
+"""Runs the kernels on a JAX step, in blocks of a few fixed sizes so that little is compiled."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from basinlab.dynamics import kernels, programs
+from basinlab.dynamics.maps import Map, check_next_state
+from basinlab.errors import InputError
+
+CHEAP = 20_000  # multiplications per step
+
+
+class JaxMap(Map):
+    def __init__(self, step: Callable, width: int, square: bool = True) -> None:
+        self._step, self.width = step, width
+        try:
+            self.program, self.numbers, returned = self._trace(np.float64)
+        except InputError:
+            raise
+        except jax.errors.JAXTypeError as error:
+            raise InputError(
+                "JAX cannot trace the step: it uses NumPy, or branches on the state. Write it in "
+                "jax.numpy, or wrap it: basinlab.from_numpy(step)."
+            ) from error
+        except (TypeError, ValueError, IndexError) as error:
+            raise InputError(
+                f"The step failed on a state of shape ({width},), the width of the starts: {error}"
+            ) from error
+        if square:
+            shape = getattr(returned, "shape", f"a {type(returned).__name__}")
+            self.noise = check_next_state(shape, getattr(returned, "dtype", None), width)
+        if self.program.rounds_to_single:
+            self.noise = float(np.finfo(np.float32).eps)
+        self._cost = self.program.cost
+        self.cheap = self._cost < CHEAP
+        self.has_single = width > 16 and self._cost > CHEAP // 4
+
+    @cached_property
+    def _single(self) -> tuple:
+        return self._trace(np.float32)[:2]
+
+    def _trace(self, dtype: Any) -> tuple:
+        with jax.enable_x64(dtype == np.float64):
+            return programs.trace(cast(self._step, dtype), self.width, dtype)
+
+    def split(self) -> tuple["JaxMap", "JaxMap", "JaxMap"] | None:
+        """The encoder, the decoder and the step at the bottleneck, if the step has one."""
+        double = programs.split_at_bottleneck(self.program)
+        single = double and programs.split_at_bottleneck(self._single[0])
+        if not double or not single:
+            return None
+
+        def latent(code: jax.Array) -> jax.Array:
+            is_double = code.dtype == np.float64
+            encode, decode = double if is_double else single
+            numbers = self.numbers if is_double else self._single[1]
+            return encode.bind(numbers)(decode.bind(numbers)(code))
+
+        width = double[1].jaxpr.invars[0].aval.shape[0]
+        return (
+            JaxMap(double[0].bind(self.numbers), self.width, square=False),
+            JaxMap(double[1].bind(self.numbers), width, square=False),
+            JaxMap(latent, width),
+        )
+
+    def run(self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None) -> tuple:
+        double = arrays[0].dtype == np.float64
+        program, numbers = (self.program, self.numbers) if double else self._single
+        count, tangents = len(arrays[0]), arrays[-1].shape[1] if arrays[-1].ndim == 3 else 1
+        extra = [] if steps is None else [np.int32(steps)]
+        outputs: list[np.ndarray] = []
+
+        def collect(first: int, results: tuple) -> None:
+            if not outputs:
+                outputs.extend(np.empty((count, *r.shape[1:]), r.dtype) for r in results)
+            for output, result in zip(outputs, results, strict=True):
+                output[first : first + len(result)] = np.asarray(result)[: count - first]
+
+        # On a GPU, float32 products would otherwise keep only 10 bits.
+        with jax.enable_x64(double), jax.default_matmul_precision("highest"):
+            pending = None
+            for first, rows in self._blocks(count, max(tangents, 1)):
+                block = [_padded(array[first : first + rows], rows) for array in arrays]
+                started = first, _compiled(kernel, program, numbers, *block, *extra)
+                if pending:
+                    collect(*pending)
+                pending = started
+            assert pending
+            collect(*pending)
+        return tuple(outputs)
+
+    def _blocks(self, count: int, tangents: int) -> Iterator[tuple[int, int]]:
+        most = int(np.clip(2**14 // self.width, 256, 8192))
+        if tangents > 4:
+            most = max(1, 8 * most // tangents)
+        most = 1 << most.bit_length() - 1
+        ladder = (1, 32, 512) if self.cheap else (1, 4, 32)
+        sizes = sorted({max(most // divisor, min(most, 8 // tangents or 1)) for divisor in ladder})
+        first = 0
+        while first < max(count, 1):
+            left = count - first
+            # Padding a larger block wastes less than many small blocks do.
+            slack = 4 if self.cheap else 2
+            rows = next((size for size in sizes if left <= slack * size), most)
+            yield first, rows
+            first += rows
+
+
+def cast(step: Any, dtype: Any) -> Any:
+    """A module or Partial with its weights in `dtype`, converted once instead of at each step."""
+
+    def convert(leaf: Any) -> Any:
+        is_array = isinstance(leaf, np.ndarray | jax.Array)
+        return leaf.astype(dtype) if is_array and jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+
+    return jax.tree.map(convert, step)
+
+
+def _padded(rows: np.ndarray, count: int) -> np.ndarray:
+    if len(rows) == count:
+        return rows
+    block = np.zeros((count, *rows.shape[1:]), rows.dtype)
+    block[: len(rows)] = rows
+    return block
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _compiled(kernel: Callable, program: programs.Program, numbers: list, *arrays: Any) -> tuple:
+    step = program.bind(numbers)
+
+    def derive(state: jax.Array, tangents: jax.Array) -> tuple:
+        return jax.vmap(lambda v: jax.jvp(step, (state,), (v,)), out_axes=(None, 0))(tangents)
+
+    def pull(state: jax.Array, covectors: jax.Array) -> jax.Array:
+        return jax.vmap(jax.vjp(step, state)[1])(covectors)[0]
+
+    def scan(body: Callable, carry: Any, length: int) -> tuple:
+        return jax.lax.scan(lambda carry, _: body(carry), carry, length=length)
+
+    ops = kernels.Ops(
+        jnp, jax.vmap(step), jax.vmap(derive), jax.vmap(pull), jax.lax.fori_loop, scan
+    )
+    return kernel(ops, *arrays)

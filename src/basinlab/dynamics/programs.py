@@ -1,0 +1,133 @@
+"""A JAX step traced into its structure and its numbers.
+
+Steps with the same structure share compiled code, whether their numbers sit in a module, a closure
+or a literal. Tracing afresh on each call also means that a changed global is never missed.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
+
+
+@dataclass(frozen=True)
+class Program:
+    key: str
+    jaxpr: core.Jaxpr = field(compare=False)
+
+    def bind(self, numbers: list) -> Callable:
+        run = core.jaxpr_as_fun(core.ClosedJaxpr(self.jaxpr, numbers))
+        return lambda state: run(state)[0].astype(state.dtype)
+
+    @property
+    def cost(self) -> int:
+        """Roughly the multiplications in one step: the size of everything it touches."""
+        return sum(
+            math.prod(getattr(variable.aval, "shape", ()))
+            for equation in _equations(self.jaxpr)
+            for variable in equation.invars
+        )
+
+    @property
+    def rounds_to_single(self) -> bool:
+        return any(
+            equation.params.get("new_dtype") == np.float32
+            and any(v.aval.dtype == np.float64 and v.aval.shape for v in equation.invars)
+            for equation in _depending_on_state(self.jaxpr)
+        )
+
+
+def trace(step: Callable, width: int, dtype: Any) -> tuple[Program, list, Any]:
+    """The program, its numbers, and the shape of what it returns."""
+
+    def fresh(state: jax.Array) -> Any:
+        result = step(state)
+        listed = isinstance(result, list | tuple) and all(np.ndim(part) == 0 for part in result)
+        return jnp.asarray(result) if listed else result
+
+    state = jax.ShapeDtypeStruct((width,), dtype)
+    closed, returned = jax.make_jaxpr(fresh, return_shape=True)(state)
+    names, numbers = list(closed.jaxpr.constvars), list(closed.consts)
+
+    def lift(atom: Any) -> Any:
+        if not isinstance(atom, core.Literal) or not jnp.issubdtype(atom.aval.dtype, jnp.floating):
+            return atom
+        names.append(core.Var(atom.aval))
+        numbers.append(np.asarray(atom.val, atom.aval.dtype))
+        return names[-1]
+
+    equations = [
+        # A power is compiled to far faster code when its exponent is known.
+        one if one.primitive.name == "pow" else one.replace(invars=[lift(v) for v in one.invars])
+        for one in closed.jaxpr.eqns
+    ]
+    jaxpr = closed.jaxpr.replace(constvars=names, eqns=equations)
+    return _program(jaxpr), [jax.device_put(number) for number in numbers], returned
+
+
+def split_at_bottleneck(program: Program) -> tuple[Program, Program] | None:
+    """The halves before and after the narrowest array that the whole state passes through."""
+    jaxpr = program.jaxpr
+    moving = _depending_on_state(jaxpr)
+    last_use = {v: i for i, one in enumerate(moving) for v in one.invars if isinstance(v, core.Var)}
+    last_use |= {v: len(moving) for v in jaxpr.outvars if isinstance(v, core.Var)}
+    live, narrowest, cut = set(jaxpr.invars), jaxpr.invars[0].aval.shape[0] // 2, None
+    for index, equation in enumerate(moving):
+        live = {v for v in live | set(equation.outvars) if last_use.get(v, -1) > index}
+        if len(live) == 1:
+            (only,) = live
+            same_type = only.aval.dtype == jaxpr.invars[0].aval.dtype
+            if same_type and only.aval.ndim == 1 and only.aval.shape[0] <= narrowest:
+                narrowest, cut = only.aval.shape[0], (index + 1, only)
+    if cut is None:
+        return None
+    index, code = cut
+    is_moving = {id(one) for one in moving}
+    fixed = [one for one in jaxpr.eqns if id(one) not in is_moving]
+    return (
+        _program(jaxpr.replace(eqns=fixed + moving[:index], outvars=[code])),
+        _program(jaxpr.replace(eqns=fixed + moving[index:], invars=[code])),
+    )
+
+
+def _depending_on_state(jaxpr: core.Jaxpr) -> list:
+    reached, equations = set(jaxpr.invars), []
+    for equation in jaxpr.eqns:
+        if any(isinstance(v, core.Var) and v in reached for v in equation.invars):
+            reached.update(equation.outvars)
+            equations.append(equation)
+    return equations
+
+
+def _program(jaxpr: core.Jaxpr) -> Program:
+    digest = hashlib.sha256(str(jaxpr).encode())
+    for equation in _equations(jaxpr):
+        # The printed form leaves out nested constants, and names a callback without identifying it.
+        numbers = [v.val for v in equation.invars if isinstance(v, core.Literal)]
+        numbers += [n for inner in _nested(equation) for n in getattr(inner, "consts", ())]
+        for number in numbers:
+            is_key = jnp.issubdtype(jnp.result_type(number), jax.dtypes.prng_key)
+            digest.update(np.asarray(jax.random.key_data(number) if is_key else number).tobytes())
+        if "callback" in equation.params:
+            digest.update(str(id(equation.params["callback"])).encode())
+    return Program(digest.hexdigest(), jaxpr)
+
+
+def _nested(equation: Any) -> Iterator:
+    for value in equation.params.values():
+        for item in value if isinstance(value, tuple) else [value]:
+            if isinstance(item, core.Jaxpr | core.ClosedJaxpr):
+                yield item
+
+
+def _equations(jaxpr: Any) -> Iterator:
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in _nested(equation):
+            yield from _equations(inner)

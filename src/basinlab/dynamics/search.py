@@ -1,0 +1,191 @@
+"""The search for fixed points and cycles, stable or not."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from basinlab.dynamics import continua, geometry, solvers
+from basinlab.dynamics.checks import as_array, as_count, as_starts
+from basinlab.dynamics.descent import descend
+from basinlab.dynamics.maps import Map, largest
+from basinlab.dynamics.search_results import Continuum, FixedPoints
+from basinlab.dynamics.stability import NEUTRAL
+from basinlab.dynamics.steps import Step, under
+from basinlab.dynamics.systems import System, prepare
+from basinlab.errors import InputError
+
+SLOW = 0.01  # of a state's size: a minimum of the speed above this is no slow point
+MOST_NUMBERS = 2**29  # in the Jacobians of one result: 4 GB
+
+
+def fixed_points(
+    step: Any, starts: Any, *, input: Any = None, inputs: Any = None, period: int = 1
+) -> FixedPoints:
+    """Solves step(x) = x from every start, or with `period`, finds cycles of that least period.
+
+    Given `input`, or several `inputs` (one per row), the step is called as `step(state, input)`.
+    """
+    starts, period = as_starts(starts), as_count(period, "period")
+    if inputs is None:
+        return _search(under(step, input), starts, period)
+    if input is not None:
+        raise InputError("Give either one input or several inputs, not both.")
+    inputs = as_array(inputs, "inputs")
+    if inputs.ndim == 0 or not len(inputs):
+        raise InputError(f"The inputs must have shape (m, width), but got shape {inputs.shape}.")
+    return _joined([_search(under(step, one), starts, period) for one in inputs])
+
+
+def starts_from(
+    trajectories: Any, count: int = 1024, *, noise: float = 0.5, seed: int = 0
+) -> np.ndarray:
+    """Draws recorded states, and adds Gaussian noise of `noise` times their standard deviation.
+
+    `trajectories` has states along its last axis, or is a list of such arrays of any lengths.
+    """
+    parts = trajectories if isinstance(trajectories, list) else [trajectories]
+    arrays = [as_array(part, "trajectories") for part in parts]
+    shapes = {array.shape[-1:] for array in arrays}
+    if len(shapes) != 1 or shapes & {(), (0,)}:
+        raise InputError(
+            f"The trajectories must hold states of one width, but got {sorted(shapes)}."
+        )
+    if not noise >= 0:
+        raise InputError(f"noise must be zero or more, but got {noise}.")
+    states = as_starts(np.vstack([a.reshape(-1, a.shape[-1]) for a in arrays]), "recorded states")
+    random = np.random.default_rng(seed)
+    count = as_count(count, "count")
+    drawn = states[random.choice(len(states), count, replace=count > len(states))]
+    return drawn + noise * np.sqrt(states.var(axis=0).mean()) * random.normal(size=drawn.shape)
+
+
+def _search(step: Any, starts: np.ndarray, period: int) -> FixedPoints:
+    system = prepare(step, starts)
+    map = system.map
+    ends, counts = descend(map, system.encode(starts), period)
+    speeds = largest(solvers.residuals(map, ends, period))
+    fixed = speeds <= period * map.tolerance(ends)
+    # Rounded weights leave a line of fixed points fixed only to about their own precision.
+    nearly = ~fixed & (speeds <= NEUTRAL * map.size(ends))
+    fixed[nearly] = continua.dimensions(map, ends[nearly], period) > 0
+    slow = ends[~fixed & (speeds <= SLOW * map.size(ends))]
+
+    kept = np.flatnonzero(fixed)
+    kept = kept[np.argsort(speeds[kept], kind="stable")]
+    kept = kept[solvers.least_periods(map, ends[kept], period) == period]
+    laps, counts, sets = _distinct(map, ends[kept], counts[kept], period)
+
+    states = system.decode(laps.reshape(-1, map.width)).reshape(len(laps), period, starts.shape[1])
+    order = geometry.reading_order(states[:, 0])
+    rank = np.argsort(order)
+    laps, states = laps[order], states[order]
+    slow_points = system.decode(slow)
+    slow_speeds = _speeds(system, slow_points, period)
+    slowest = np.argsort(slow_speeds, kind="stable")
+    slowest = slowest[
+        geometry.distinct(slow[slowest], continua.RESOLUTION * map.size(slow[slowest]))
+    ]
+    driven = isinstance(step, Step) and step.input is not None
+    return FixedPoints(
+        laps=states,
+        residuals=_speeds(system, states[:, 0], period),
+        counts=counts[order],
+        factors=_jacobian_factors(system, laps, states),
+        inputs=np.tile(step.input.ravel(), (len(laps), 1)) if driven else None,
+        input_index=np.zeros(len(laps), int),
+        input_jacobians=_input_jacobians(step, system.whole, states) if driven else None,
+        continua=tuple(
+            Continuum(system.decode(one.points), one.dimension, int(rank[one.index]))
+            for one in sets
+        ),
+        slow_points=slow_points[slowest],
+        slow_speeds=slow_speeds[slowest],
+        slow_input_index=np.zeros(len(slowest), int),
+        n_starts=len(starts),
+    )
+
+
+def _distinct(map: Map, roots: np.ndarray, counts: np.ndarray, period: int) -> tuple:
+    """Each cycle, continuum and degenerate root once, standing at its most exact sample."""
+    laps, owner = solvers.distinct_laps(map, roots, period)
+    counts = np.bincount(owner, counts, len(laps))
+    leader = np.arange(len(laps))
+    flat = np.flatnonzero(continua.is_singular(map, laps[:, 0], period))
+    dimensions = continua.dimensions(map, laps[flat, 0], period)
+    # Rounding scatters the solutions around a degenerate root.
+    alone = flat[dimensions == 0]
+    radii = continua.RESOLUTION * map.size(laps[alone, 0])
+    leader[alone] = alone[geometry.leaders(laps[alone, 0], radii)]
+    members, dimensions = flat[dimensions > 0], dimensions[dimensions > 0]
+    parts = continua.components(map, laps[members])
+    groups = [parts == part for part in np.unique(parts)]
+    for group in groups:
+        leader[members[group]] = members[group][0]
+    heads, owner = np.unique(leader, return_inverse=True)
+    sets = [
+        Continuum(
+            laps[members[group]].reshape(-1, map.width),
+            int(np.bincount(dimensions[group]).argmax()),
+            int(owner[members[group][0]]),
+        )
+        for group in groups
+    ]
+    return laps[heads], np.bincount(owner, counts, len(heads)).astype(int), sets
+
+
+def _speeds(system: System, states: np.ndarray, period: int) -> np.ndarray:
+    return np.linalg.norm(solvers.residuals(system.whole, states, period), axis=1)
+
+
+def _jacobian_factors(system: System, laps: np.ndarray, states: np.ndarray) -> tuple:
+    (count, period, narrow), wide = laps.shape, states.shape[2]
+    if count * narrow * wide > MOST_NUMBERS:
+        raise InputError(
+            f"Found {count:,} points of {wide:,} units, whose Jacobians would take "
+            f"{count * narrow * wide / 2**27:.0f} GB. Search from fewer starts at a time."
+        )
+    if system.encoder is None or system.decoder is None:
+        return (system.map.jacobians(laps[:, 0], period),)
+    inward = system.encoder.reverse_jacobians(states[:, 0], narrow)
+    if period > 1:
+        inward = system.map.jacobians(laps[:, 1], period - 1) @ inward
+    return system.decoder.jacobians(laps[:, 0]), inward
+
+
+def _input_jacobians(step: Step, whole: Map, laps: np.ndarray) -> np.ndarray:
+    total = step.input_jacobians(laps[:, 0])
+    for states in laps.swapaxes(0, 1)[1:]:
+        carried = whole.push(states, total.swapaxes(1, 2))[1].swapaxes(1, 2)
+        total = carried + step.input_jacobians(states)
+    return total
+
+
+def _joined(parts: list[FixedPoints]) -> FixedPoints:
+    def stacked(name: str) -> np.ndarray:
+        return np.concatenate([getattr(part, name) for part in parts])
+
+    firsts = np.cumsum([0, *(len(part) for part in parts)])
+    indices = np.arange(len(parts))
+    names = (
+        "laps",
+        "residuals",
+        "counts",
+        "inputs",
+        "input_jacobians",
+        "slow_points",
+        "slow_speeds",
+    )
+    changes: dict[str, Any] = {name: stacked(name) for name in names}
+    return replace(
+        parts[0],
+        **changes,
+        factors=tuple(map(np.concatenate, zip(*(part.factors for part in parts), strict=True))),
+        input_index=np.repeat(indices, np.diff(firsts)),
+        slow_input_index=np.repeat(indices, [len(part.slow_points) for part in parts]),
+        continua=tuple(
+            replace(one, index=int(first + one.index))
+            for first, part in zip(firsts, parts, strict=False)
+            for one in part.continua
+        ),
+    )

@@ -1,0 +1,161 @@
+"""What a search for fixed points returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from basinlab.dynamics import stability
+from basinlab.dynamics.storage import Saveable
+from basinlab.dynamics.wording import counted, state_text, table_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Continuum:
+    """A line, ring or surface of fixed points."""
+
+    points: np.ndarray  # samples of it
+    dimension: int
+    index: int  # the row of FixedPoints.points that stands for it
+
+    def __repr__(self) -> str:
+        return f"Continuum({self.dimension}-D, {counted(len(self.points), 'sample')})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FixedPoints(Saveable):
+    """Row i of each array describes point i. For cycles, "step" means one whole lap."""
+
+    laps: np.ndarray  # (k, period, d): every state of each cycle
+    residuals: np.ndarray  # Euclidean norm of step(x) - x, in float64
+    counts: np.ndarray  # starts that led to the point
+    factors: tuple[np.ndarray, ...]  # their product is `jacobians`; two if there is a bottleneck
+    inputs: np.ndarray | None  # (k, inputs): the constant input under which the point is fixed
+    input_index: np.ndarray  # which of the given inputs that is
+    input_jacobians: np.ndarray | None  # (k, d, inputs)
+    continua: tuple[Continuum, ...]
+    slow_points: np.ndarray  # local minima of the speed that are not fixed, slowest first
+    slow_speeds: np.ndarray  # Euclidean norm of step(x) - x there
+    slow_input_index: np.ndarray
+    n_starts: int
+
+    def __len__(self) -> int:
+        return len(self.laps)
+
+    @property
+    def points(self) -> np.ndarray:
+        """(k, d). A cycle or a continuum has one row."""
+        return self.laps[:, 0]
+
+    @property
+    def period(self) -> int:
+        return self.laps.shape[1]
+
+    @property
+    def jacobians(self) -> np.ndarray:
+        """(k, d, d): entry [i, j] is the derivative of next unit i by unit j."""
+        return self.factors[0] if len(self.factors) == 1 else self.factors[0] @ self.factors[1]
+
+    @cached_property
+    def eigenvalues(self) -> np.ndarray:
+        """(k, d), largest modulus first."""
+        values = stability.eigenvalues(self._reduced())
+        return np.pad(values, [(0, 0), (0, self.laps.shape[2] - values.shape[1])])
+
+    @cached_property
+    def eigenvectors(self) -> np.ndarray:
+        """Column j belongs to eigenvalue j. A bottleneck's forced zeros have no columns."""
+        values, vectors = np.linalg.eig(np.nan_to_num(self._reduced()))
+        order = stability.by_modulus(values.astype(complex))
+        vectors = np.take_along_axis(vectors.astype(complex), order[:, None], axis=2)
+        if len(self.factors) == 2:
+            vectors = self.factors[0] @ vectors
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300
+        return vectors
+
+    @property
+    def unstable_dims(self) -> np.ndarray:
+        """How many eigenvalues lie outside the unit circle."""
+        return (np.abs(self.eigenvalues) > 1 + stability.NEUTRAL).sum(axis=1)
+
+    @property
+    def dimensions(self) -> np.ndarray:
+        """0 for an isolated point, or else the dimension of the continuum that it stands for."""
+        dimensions = np.zeros(len(self), int)
+        for continuum in self.continua:
+            dimensions[continuum.index] = continuum.dimension
+        return dimensions
+
+    @property
+    def kinds(self) -> np.ndarray:
+        """Each is "stable", "saddle", "repeller", or "marginal" if linearisation cannot tell."""
+        inside = (np.abs(self.eigenvalues) < 1 - stability.NEUTRAL).sum(axis=1)
+        outside, width = self.unstable_dims, self.laps.shape[2]
+        return np.select(
+            [inside == width, outside == width, outside > 0],
+            ["stable", "repeller", "saddle"],
+            "marginal",
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each point."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                "point": np.arange(len(self)),
+                "input": self.input_index,
+                "kind": self.kinds,
+                "unstable_dims": self.unstable_dims,
+                "dimension": self.dimensions,
+                "multiplier": np.abs(self.eigenvalues[:, 0]),
+                "residual": self.residuals,
+                "count": self.counts,
+            }
+        )
+
+    def plot(self, ax: Axes | None = None, *, trajectories: Any = None, dims: int = 2) -> Axes:
+        """The points, their unstable directions and any trajectories, in principal components."""
+        from basinlab.dynamics.state_plots import plot_fixed_points
+
+        return plot_fixed_points(self, ax, trajectories, dims)
+
+    def plot_eigenvalues(self, ax: Axes | None = None) -> Axes:
+        """Every point's eigenvalues, with the unit circle."""
+        from basinlab.dynamics.state_plots import plot_eigenvalues
+
+        return plot_eigenvalues(self, ax)
+
+    def summary(self, rows: int | None = 30) -> str:
+        noun = "fixed point" if self.period == 1 else f"{self.period}-cycle"
+        found = counted(len(self) - len(self.continua), noun)
+        if self.continua:
+            found += f" and {counted(len(self.continua), 'continuous set')} of them"
+        slow = counted(len(self.slow_points), "slow point")
+        title = f"{found} from {counted(self.n_starts, 'start')} ({slow} apart)"
+        header = ["", "kind", "unstable", "multiplier", "residual", "starts", "at"]
+        kinds, dimensions, unstable = self.kinds, self.dimensions, self.unstable_dims
+        body = [
+            [str(i), f"{kinds[i]} {dimensions[i]}-D set" if dimensions[i] else str(kinds[i]),
+             str(unstable[i]), f"{abs(self.eigenvalues[i, 0]):.5g}", f"{self.residuals[i]:.0e}",
+             f"{self.counts[i]:,}", state_text(self.points[i])]
+            for i in range(len(self))[:rows]
+        ]  # fmt: skip
+        if self.input_index.any():
+            header.insert(1, "input")
+            for row, index in zip(body, self.input_index, strict=False):
+                row.insert(1, str(index))
+        return table_text(title, header, body, len(self))
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _reduced(self) -> np.ndarray:
+        return self.factors[0] if len(self.factors) == 1 else self.factors[1] @ self.factors[0]

@@ -1,0 +1,161 @@
+"""Follows starts in rounds, and retires each as soon as its fate is known."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from basinlab.dynamics import aperiodic, kernels
+from basinlab.dynamics.census_results import DIVERGED, UNRESOLVED
+from basinlab.dynamics.maps import Map
+from basinlab.dynamics.periodic import NEAR, Catalogue
+
+ESCAPED = 1e20
+SINGLE_STEPS = 512  # float32 carries a large map this far; whatever is left needs float64
+FIRST_EXAMINATION = 256
+
+
+@dataclass
+class _Orbits:
+    """The starts still being followed."""
+
+    rows: np.ndarray
+    states: np.ndarray
+    try_below: np.ndarray  # the relative gap at which solving for a cycle is worth another try
+    visited: np.ndarray  # the cloud that held it after the last round, or -1
+    gaps: np.ndarray  # of the closest return in the last round
+    lags: np.ndarray
+    motions: np.ndarray  # length of the last step
+    travels: np.ndarray  # distance covered by the last round
+    sizes: np.ndarray
+
+    def keep(self, mask: np.ndarray) -> None:
+        if not mask.all():
+            kept = np.flatnonzero(mask)
+            for field in fields(self):
+                setattr(self, field.name, getattr(self, field.name).take(kept, axis=0))
+
+
+class Settler:
+    """Labels count cycles from 0 upwards, and clouds from -3 downwards."""
+
+    def __init__(self, map: Map, max_steps: int) -> None:
+        self.map, self.max_steps = map, max_steps
+        self.catalogue = Catalogue(map)
+        self.clouds: list[aperiodic.Cloud] = []
+
+    @np.errstate(all="ignore")
+    def follow(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each start's label, and its steps to settle."""
+        count = len(starts)
+        self._labels, self._times = np.full(count, UNRESOLVED), np.full(count, np.nan)
+        single = self.map.has_single and self.map.floor > 1e-3 and np.abs(starts).max() < 1e10
+        states = starts.astype(np.float32 if single else np.float64)
+        blank = np.zeros(count)
+        orbits = _Orbits(np.arange(count), states, blank + 1e-3, np.full(count, -1), *[blank] * 5)
+        self._time, retry, examination = 0, 64, FIRST_EXAMINATION
+        while len(orbits.rows) and self._time < self.max_steps:
+            self._advance(orbits)
+            last = self._time == self.max_steps
+            if self._time >= retry or last:
+                orbits.try_below[:], retry = 1e-3, 2 * self._time
+            self._capture(orbits)
+            self._discover(orbits, thorough=last)
+            self._drop_stuck(orbits)
+            if self._time >= FIRST_EXAMINATION:
+                if self._time >= examination or last:
+                    self._examine(orbits)
+                    examination = 4 * self._time
+                self._capture_wanderers(orbits)
+        return self._labels, self._times
+
+    def _advance(self, orbits: _Orbits) -> None:
+        self._previous = self._time
+        steps = max(16, self._time // 2) if self.map.cheap else max(4, self._time // 4)
+        steps = min(steps, self.max_steps - self._time)
+        if self._time >= SINGLE_STEPS:
+            orbits.states = orbits.states.astype(np.float64, copy=False)
+        orbits.states, orbits.gaps, orbits.lags, orbits.motions, orbits.travels = self.map.run(
+            kernels.advance, orbits.states, steps=steps
+        )
+        self._time += steps
+        orbits.sizes = self.map.size(orbits.states)
+        bounded = orbits.sizes < ESCAPED
+        self._labels[orbits.rows[~bounded]] = DIVERGED
+        orbits.keep(bounded)
+
+    def _capture(self, orbits: _Orbits) -> None:
+        slow = np.flatnonzero(orbits.gaps <= 2 * NEAR * orbits.sizes)
+        labels, remaining = self.catalogue.capture(orbits.states[slow], orbits.gaps[slow])
+        caught = labels >= 0
+        rows = orbits.rows[slow[caught]]
+        self._labels[rows] = labels[caught]
+        self._times[rows] = np.maximum(np.ceil(self._time + remaining[caught]), self._previous)
+        orbits.keep(self._labels[orbits.rows] == UNRESOLVED)
+
+    def _discover(self, orbits: _Orbits, thorough: bool) -> None:
+        """Solves from ever larger batches of slow orbits, for as long as that finds attractors."""
+        batch, spare = 8, 3 if thorough else 0
+        while True:
+            relative = orbits.gaps / orbits.sizes
+            ready = np.flatnonzero(relative < orbits.try_below)
+            ready = ready[np.argsort(relative[ready], kind="stable")[: 64 * batch]]
+            # An orbit that is closing in on a known point will most likely be captured soon.
+            heading = self.catalogue.distances(orbits.states[ready]) < 3 * orbits.travels[ready]
+            ready = ready[~heading | (orbits.lags[ready] > 1) | (relative[ready] < 1e-6) | thorough]
+            if not len(ready):
+                return
+            chosen = ready[:: max(1, len(ready) // batch)][:batch]
+            orbits.try_below[chosen] = relative[chosen] / 100
+            if self.catalogue.learn(orbits.states[chosen], orbits.lags[chosen]):
+                self._capture(orbits)
+            elif (spare := spare - 1) < 0:
+                return
+            batch = min(2 * batch, 1024)
+
+    def _drop_stuck(self, orbits: _Orbits) -> None:
+        """An orbit that repeats exactly, yet is at no attractor, sits on a saddle for ever."""
+        repeats = orbits.gaps == 0
+        if orbits.states.dtype == np.float64 and repeats.any():
+            examined = orbits.try_below == 0
+            known = self.catalogue.distances(orbits.states[repeats]) <= 1e-9 * orbits.sizes[repeats]
+            examined[repeats] |= known
+            orbits.keep(~(repeats & examined))
+
+    def _wandering(self, orbits: _Orbits) -> np.ndarray:
+        """Orbits that keep moving and turn back on themselves, unlike a slow drift."""
+        path = (self._time - self._previous) * orbits.motions
+        return (path > 2 * orbits.travels) & (orbits.gaps > 1e-9 * orbits.sizes)
+
+    def _examine(self, orbits: _Orbits) -> None:
+        steps = max(8192, self._time) if self.map.cheap else max(1024, self._time)
+        steps = min(steps, self.max_steps, 2**23 // self.map.width)
+        random = np.random.default_rng(0)
+        while True:
+            free = self._wandering(orbits)
+            for cloud in self.clouds:
+                free[free] = ~cloud.holds(orbits.states[free])
+            if not free.any():
+                return
+            scouts = random.permutation(np.flatnonzero(free))[:8]
+            known = len(self.clouds)
+            labels = aperiodic.examine(self.map, orbits.states[scouts], steps, self.clouds)
+            rows = orbits.rows[scouts[labels >= 0]]
+            self._labels[rows], self._times[rows] = -3 - labels[labels >= 0], self._time
+            orbits.keep(self._labels[orbits.rows] == UNRESOLVED)
+            if len(self.clouds) == known:
+                return
+
+    def _capture_wanderers(self, orbits: _Orbits) -> None:
+        """One visit to a cloud may be a transient passing by, so two in a row are required."""
+        if not self.clouds:
+            return
+        holder = np.full(len(orbits.rows), -1)
+        free = orbits.gaps > 1e-9 * orbits.sizes
+        for index, cloud in enumerate(self.clouds):
+            holder[np.flatnonzero(free)[cloud.holds(orbits.states[free])]] = index
+            free &= holder < 0
+        caught = (holder >= 0) & ((holder == orbits.visited) | (self._time == self.max_steps))
+        rows = orbits.rows[caught]
+        self._labels[rows], self._times[rows] = -3 - holder[caught], self._previous
+        orbits.visited = holder
+        orbits.keep(~caught)

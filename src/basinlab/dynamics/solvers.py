@@ -1,0 +1,133 @@
+"""Batched solvers of step(x) = x, for the step or a power of it."""
+
+import numpy as np
+
+from basinlab.dynamics import geometry
+from basinlab.dynamics.maps import Map, largest
+
+JACOBIAN_NUMBERS = 2**22  # held at once
+
+
+def residuals(map: Map, states: np.ndarray, period: int = 1) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return map.iterate(states, period) - states
+
+
+def is_fixed(map: Map, states: np.ndarray, period: int = 1) -> np.ndarray:
+    return largest(residuals(map, states, period)) <= period * map.tolerance(states)
+
+
+def chunks(count: int, width: int) -> list[slice]:
+    """Slices of rows whose Jacobians fit in memory together."""
+    rows = max(1, JACOBIAN_NUMBERS // width**2)
+    return [slice(first, first + rows) for first in range(0, count, rows)]
+
+
+@np.errstate(all="ignore")
+def levenberg_marquardt(
+    map: Map, states: np.ndarray, period: int = 1, iterations: int = 100, damping: float = 1e-3
+) -> np.ndarray:
+    """Moves each state to a local minimum of |step(x) - x|, as far as rounding allows."""
+    states = states.copy()
+    errors = residuals(map, states, period)
+    norms = np.linalg.norm(errors, axis=1)
+    dampings = np.full(len(states), damping)
+    active = np.flatnonzero(np.isfinite(norms) & (norms > 0))
+    for _ in range(iterations):
+        if not len(active):
+            break
+        x, error = states[active], errors[active]
+        move = np.empty_like(x)
+        for rows in chunks(len(x), map.width):
+            slope = map.jacobians(x[rows], period) - np.eye(map.width)
+            move[rows] = _damped_move(slope, error[rows], dampings[active][rows])
+        trial = x + move
+        trial_error = residuals(map, trial, period)
+        trial_norm = np.linalg.norm(trial_error, axis=1)
+        better = trial_norm < norms[active]
+        taken = active[better]
+        states[taken], errors[taken], norms[taken] = (
+            trial[better], trial_error[better], trial_norm[better],
+        )  # fmt: skip
+        dampings[active] = np.where(better, dampings[active] / 10, dampings[active] * 10 + 1e-12)
+        moving = largest(move) > 1e-13 * map.size(x)
+        active = active[moving & (better | (largest(error) > map.tolerance(x)))]
+    return states
+
+
+def _damped_move(slope: np.ndarray, error: np.ndarray, damping: np.ndarray) -> np.ndarray:
+    slope = np.nan_to_num(slope, nan=0, posinf=0, neginf=0)
+    normal = slope.swapaxes(1, 2) @ slope
+    diagonal = np.einsum("nii->ni", normal)
+    diagonal += (damping + 1e-15 * diagonal.max(axis=1) + 1e-300)[:, None]
+    return -np.linalg.solve(normal, slope.swapaxes(1, 2) @ error[..., None])[..., 0]
+
+
+@np.errstate(all="ignore")
+def anderson(
+    map: Map, states: np.ndarray, period: int = 1, iterations: int = 150, memory: int = 16
+) -> np.ndarray:
+    """Anderson acceleration: nearly Newton's speed close to a root, with no Jacobian."""
+    best = states.copy()
+    rows = max(1, JACOBIAN_NUMBERS // (memory * map.width))
+    for first in range(0, len(states), rows):
+        active = np.arange(first, min(first + rows, len(states)))
+        x = states[active]
+        least, waited = np.full(len(x), np.inf), np.zeros(len(x), int)
+        image_changes, error_changes = np.zeros((2, len(x), memory, map.width))
+        last_image = last_error = x
+        for index in range(iterations):
+            image = map.iterate(x, period)
+            error = image - x
+            norm = largest(error)
+            best[active[norm < least]] = x[norm < least]
+            waited = np.where(norm < 0.7 * least, 0, waited + 1)
+            least = np.fmin(least, norm)
+            if index:
+                length = np.linalg.norm(error - last_error, axis=1, keepdims=True) + 1e-300
+                error_changes[:, (index - 1) % memory] = (error - last_error) / length
+                image_changes[:, (index - 1) % memory] = (image - last_image) / length
+            going = (norm > 0.5 * map.tolerance(x)) & (norm < 1e100) & (waited < 20)
+            if not going.all():
+                active, image, error = active[going], image[going], error[going]
+                least, waited = least[going], waited[going]
+                image_changes, error_changes = image_changes[going], error_changes[going]
+            if not len(active):
+                break
+            used = error_changes[:, : min(index, memory)]
+            gram = used @ used.swapaxes(1, 2) + 1e-12 * np.eye(used.shape[1])
+            weights = np.linalg.solve(gram, used @ error[..., None]).swapaxes(1, 2)
+            x = image - (weights @ image_changes[:, : used.shape[1]])[:, 0]
+            last_image, last_error = image, error
+    return best
+
+
+def polish(map: Map, states: np.ndarray, period: int = 1) -> np.ndarray:
+    """Finishes, in float64, the convergence of states that are already near a root."""
+    states = states.astype(np.float64)
+    if map.width <= 32:
+        return levenberg_marquardt(map, states, period, 60, damping=1e-12)
+    return anderson(map, states, period)
+
+
+def least_periods(map: Map, states: np.ndarray, period: int) -> np.ndarray:
+    """The least period of states that repeat after `period` steps."""
+    if period == 1:
+        return np.ones(len(states), int)
+    divisors = np.array([lag for lag in range(1, period + 1) if period % lag == 0])
+    gaps = largest(map.orbits(states, period)[:, divisors] - states[:, None])
+    returned = gaps <= max(1e-8, 100 * map.noise) * map.size(states)[:, None]
+    returned[:, -1] = True
+    return divisors[returned.argmax(axis=1)]
+
+
+def distinct_laps(map: Map, roots: np.ndarray, period: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cycle once whatever its phase, as (k, period, d), and each root's index into them."""
+    laps = map.orbits(roots, period - 1)
+    if period > 1:
+        for lap in laps:
+            lap[:] = np.roll(lap, -geometry.reading_order(lap)[0], axis=0)
+    points = laps.reshape(-1, map.width)
+    leader = geometry.leaders(points, max(1e-7, 100 * map.noise) * map.size(points))
+    heads, owner = np.unique(leader[::period] // period, return_inverse=True)
+    return laps[heads], owner
