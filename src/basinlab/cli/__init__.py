@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from basinlab.cli import stats
 from basinlab.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +19,10 @@ app = typer.Typer(
 @app.callback()
 def _group() -> None:
     pass
+
+
+app.command()(stats.anova)
+app.command()(stats.power)
 
 
 def main() -> None:

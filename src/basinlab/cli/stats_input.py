@@ -1,0 +1,142 @@
+"""What `anova` and `power` are given: a table, a run folder, and terms typed as text."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from fractions import Fraction
+from pathlib import Path
+
+import pandas as pd
+
+from basinlab import stats
+from basinlab.data.tables import read_table, to_numbers
+from basinlab.errors import InputError, suggest
+from basinlab.stats.wide import condition_columns
+
+
+def read_scores(
+    path: Path,
+    dv: str,
+    subject: str | None,
+    within: Sequence[str],
+    between: Sequence[str],
+    *,
+    wide: str | None,
+    sheet: str | None,
+    decimal: str | None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """A long frame with numeric scores, and notes on how it was read."""
+    keys, long_only = [*([subject] if subject else []), *between], [dv, *within]
+    table = read_table(path, keys or long_only, optional=long_only, sheet=sheet)
+    notes = []
+    if subject and within and (wide or not any(name in table for name in long_only)):
+        others = [name for name in table if name not in keys]
+        columns = _matching(wide, others) if wide else list(condition_columns(others, dv, within))
+        if not columns:
+            raise InputError(
+                f"'{path}' has no column '{dv}' or '{within[0]}'. If it has a column for each "
+                f"condition, list those, as in --wide '{','.join(others[:12])}'."
+            )
+        table = stats.from_wide(table, dv, subject, within, between, columns=columns)
+        notes.append(f"Read as a wide table, with scores in the columns {', '.join(columns)}.")
+        if unused := [name for name in others if name not in columns]:
+            notes.append(f"Columns not used: {', '.join(unused)}.")
+    elif wide:
+        raise InputError("--wide needs --subject, and --within to name what the columns vary.")
+    for name in long_only:
+        if name not in table:
+            raise InputError(f"'{path}' has no column '{name}'. {suggest(name, table.columns)}")
+    table[dv] = to_numbers(table[dv], decimal).to_numpy()
+    return table, notes
+
+
+def _matching(patterns: str, names: Sequence[str]) -> list[str]:
+    chosen = []
+    for pattern in map(str.strip, patterns.split(",")):
+        found = [name for name in names if name == pattern] or [
+            name for name in names if fnmatchcase(name.casefold(), pattern.casefold())
+        ]
+        if not found:
+            raise InputError(f"No column matches '{pattern}'. {suggest(pattern, names)}")
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def split_factors(term: str, result: stats.Anova) -> list[str]:
+    return [term] if term in result.levels else [name.strip() for name in term.split(":")]
+
+
+def parse_contrast(text: str) -> dict:
+    """'arm:new=1,old=-1;size:15=1' to {'arm': {'new': 1, 'old': -1}, 'size': {'15': 1}}."""
+    try:
+        factors = [part.split(":", 1) for part in text.split(";")]
+        weights = {name.strip(): _parse_weights(levels) for name, levels in factors}
+        if len(weights) == len(factors):
+            return weights
+    except (ValueError, ArithmeticError):
+        pass
+    raise InputError(
+        f"Cannot read the contrast '{text}'. Write FACTOR:LEVEL=WEIGHT,LEVEL=WEIGHT, with ';' "
+        "before each further factor, and name each factor and level once."
+    )
+
+
+def _parse_weights(text: str) -> dict[str, float]:
+    pairs = [part.rsplit("=", 1) for part in text.split(",")]
+    weights = {level.strip(): float(Fraction(weight)) for level, weight in pairs}
+    if len(weights) < len(pairs):
+        raise ValueError(text)
+    return weights
+
+
+def read_pilot(folder: Path, wanted: Sequence[str]) -> tuple[list[stats.Anova], float]:
+    """The analysis of each wanted score of a run (all, if none is named), and the study's alpha."""
+    summary = folder / "summary.json"
+    if not summary.is_file():
+        raise InputError(
+            f"'{folder}' is not the folder of a finished run: it has no summary.json. "
+            "Make a pilot with: basinlab run STUDY --set replicates=8 --out FOLDER"
+        )
+    try:
+        design = json.loads(summary.read_bytes())["design"]
+        subject, alpha = str(design["subject"]), float(design["alpha"])
+        within, between, scores = (
+            [str(name) for name in design[key]] for key in ("within", "between", "scores")
+        )
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"'{summary}' holds no readable design. Run the study again.") from None
+    for name in wanted:
+        if name not in scores:
+            raise InputError(f"The run has no score '{name}'. {suggest(name, scores)}")
+    scores = list(wanted) or scores
+    if not scores:
+        raise InputError(f"The run in '{folder}' measured no score to plan for.")
+
+    columns = [subject, *within, *between, *scores]
+    table = read_table(folder / "results.csv", columns, optional=["excluded"])
+    notes = []
+    if "excluded" in table and (excluded := table["excluded"].str.lower().eq("true")).any():
+        notes.append(
+            f"The run excluded {excluded.mean():.0%} of its rows. Counts are of replicates that "
+            "are kept, so plan for more."
+        )
+        table = table[~excluded]
+    factors = [name for name in within + between if table[name].nunique() > 1]
+    table = table.assign(**{name: to_numbers(table[name]) for name in scores})
+    # A run's levels are exact, and categoricals are taken as they are.
+    table = table.astype(dict.fromkeys(factors, "category"))
+    within, between = ([name for name in side if name in factors] for side in (within, between))
+    pilots, failures = [], []
+    for name in scores:
+        try:
+            pilots.append(stats.anova(table, name, subject, within, between, resamples=99))
+        except InputError as error:
+            failures.append(f"'{name}' cannot be analysed. {error}")
+    if not pilots:
+        raise InputError(failures[0])
+    return [_noted(pilot, [*notes, *failures]) for pilot in pilots], alpha
+
+
+def _noted(pilot: stats.Anova, notes: Sequence[str]) -> stats.Anova:
+    return replace(pilot, sample=replace(pilot.sample, notes=(*notes, *pilot.sample.notes)))

@@ -1,0 +1,123 @@
+"""Single columns of a frame, checked: scores as numbers, and factors as codes and levels."""
+
+import unicodedata
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from basinlab.errors import InputError
+from basinlab.stats.design import Factor
+
+MAX_LEVELS = 2_000
+
+
+def read_scores(column: pd.Series) -> np.ndarray:
+    """Finite numbers, with NaN where a score is missing."""
+    if not pd.api.types.is_numeric_dtype(column):
+        cells = column.astype(object)
+        cells = cells.where(cells != "")
+        column = pd.to_numeric(cells, errors="coerce")
+        text = cells[column.isna() & cells.notna()]
+        if len(text):
+            raise InputError(
+                f"The score '{column.name}' has {text.iloc[0]!r} in row {text.index[0]}, "
+                "which is text and not a number. Correct it, or empty the cell if it is missing."
+            )
+    scores = column.to_numpy(float, na_value=np.nan)
+    huge = np.abs(scores) > 1e100
+    if huge.any():
+        raise InputError(
+            f"The score '{column.name}' is {scores[huge][0]} in row {column.index[huge][0]}. "
+            "Scores must be finite and within ±1e100."
+        )
+    return scores
+
+
+def read_labels(column: pd.Series) -> tuple[np.ndarray, list]:
+    """A code per row, and the labels: in a categorical's order, or else as they first appear."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        used = column.cat.remove_unused_categories().cat
+        codes, labels = used.codes.to_numpy(np.intp), used.categories.tolist()
+    else:
+        plain = getattr(column.dtype, "storage", None) == "python"  # twice as quick as objects
+        codes, distinct = pd.factorize(np.asarray(column) if plain else column)
+        labels = distinct.tolist()
+        if distinct.dtype.kind == "O":
+            stripped = [label.strip() if isinstance(label, str) else label for label in labels]
+            if stripped != labels and codes.min() >= 0:
+                codes, stripped = _merge(codes, stripped)
+            labels = stripped
+    blank = (codes < 0) | (codes == labels.index("")) if "" in labels else codes < 0
+    if blank.any():
+        hint = (
+            " If pandas read a level named None or NA as missing, pass it keep_default_na=False."
+            if codes.min() < 0
+            else ""
+        )
+        raise InputError(
+            f"'{column.name}' is empty in row {column.index[blank][0]}. "
+            f"Fill it in, or delete the row if it is not data, such as totals or units.{hint}"
+        )
+    return codes, labels
+
+
+def read_factor(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, Factor]:
+    codes, levels = read_labels(column)
+    if len(levels) > MAX_LEVELS:
+        raise InputError(
+            f"'{column.name}' has {len(levels):,} levels; the limit is {MAX_LEVELS:,}. "
+            "A factor names conditions: bin a continuous measure, or leave it out."
+        )
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        unified = _unify_spelling(str(column.name), levels, notes)
+        if unified != levels:
+            codes, levels = _merge(codes, unified)
+    if len(levels) < 2:
+        raise InputError(
+            f"The factor '{column.name}' has only one level, '{levels[0]}', "
+            "so there is nothing to compare. Leave it out."
+        )
+    return codes, Factor(str(column.name), tuple(levels))
+
+
+def _merge(codes: np.ndarray, labels: Sequence[Hashable]) -> tuple[np.ndarray, list]:
+    places: dict[Hashable, int] = {}
+    new = np.array([places.setdefault(label, len(places)) for label in labels])
+    return new[codes], list(places)
+
+
+def _unify_spelling(name: str, levels: list, notes: list[str]) -> list:
+    """`Control` and `control` are one word. `Aa` and `aa`, or `1.1` and `1.10`, may not be."""
+    first: dict[Hashable, Hashable] = {}
+    unified = []
+    for level in levels:
+        known = first.setdefault(spelling_key(level), level)
+        if known != level:
+            if not (_is_word(level) and _is_word(known)):
+                raise InputError(
+                    f"'{name}' has the levels {known!r} and {level!r}, which may or may not be the "
+                    "same. Spell them alike, or give them names that differ in more."
+                )
+            notes.append(f"In '{name}', '{level}' was read as '{known}'.")
+        unified.append(known)
+    return unified
+
+
+def spelling_key(label: Hashable) -> Hashable:
+    if not isinstance(label, str):
+        return label
+    try:
+        return float(label) if "_" not in label and label[-1].isdigit() else _fold(label)
+    except ValueError:
+        return _fold(label)
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _is_word(level: Hashable) -> bool:
+    text = str(level)
+    usual = (text.lower(), text.upper(), text.title(), text.capitalize())
+    return text in usual and sum(map(str.isalpha, text)) >= 3

@@ -1,0 +1,145 @@
+"""Tests of linear hypotheses on cell means. Table rows, contrasts and simple effects are all such.
+
+With M the (groups, within cells) means, an effect is B M W' for between weights B and within
+weights W. Rows of B that sum to zero over unweighted means make the test Type III.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import nan
+
+import numpy as np
+from scipy import special
+
+from basinlab.stats.assumptions import doubt, sphericity
+from basinlab.stats.resampling import Resampler, Resampling
+from basinlab.stats.sample import Sample
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One F test. `docs/anova.md` defines each field."""
+
+    df1: int
+    df2: int
+    F: float
+    p: float
+    p_gg: float
+    p_hf: float
+    eta2_partial: float
+    ss: float
+    ss_error: float
+    epsilon_gg: float
+    epsilon_hf: float
+    mauchly_w: float
+    mauchly_p: float
+    estimate: float
+    reason: str
+    p_permutation: float = nan
+    bootstrap_low: float = nan
+    bootstrap_high: float = nan
+
+    @property
+    def p_trusted(self) -> float:
+        return self.p_permutation if self.reason else self.p_gg
+
+    def record(self) -> dict:
+        trust = "permutation" if self.reason else "F"
+        return {**vars(self), "trust": trust, "p_trusted": self.p_trusted}
+
+
+def t_critical(df: float) -> float:
+    return float(special.stdtrit(df, (1 + CONFIDENCE) / 2))
+
+
+def assess(
+    sample: Sample,
+    betweens: Sequence[np.ndarray],
+    withins: Sequence[np.ndarray],
+    options: Resampling,
+    *,
+    always_resample: bool = True,
+) -> dict[tuple[int, int], Effect]:
+    """The effect for each pair (i, j) of between and within weights.
+
+    The rows of one matrix in `withins` must be orthogonal and equally long.
+    """
+    lengths = [float(np.linalg.norm(weights[0])) for weights in withins]
+    contrasts = np.vstack([w / length for w, length in zip(withins, lengths, strict=True)])
+    edges = np.cumsum([0, *map(len, withins)])
+    means, residuals = sample.means @ contrasts.T, sample.residuals @ contrasts.T
+    root_n = np.sqrt(sample.sizes)[:, None]
+    bases = [np.linalg.qr(weights.T / root_n)[0] for weights in betweens]
+    groups = np.abs(np.vstack(betweens)).sum(axis=0) > 0
+    noise = len(residuals) * sample.rounding**2
+
+    effects = {}
+    for j, within in enumerate(withins):
+        columns = slice(edges[j], edges[j + 1])
+        error = residuals[:, columns]
+        ss_error = float(np.einsum("ij,ij->", error, error))
+        if ss_error <= noise * len(within):
+            error[:] = ss_error = 0.0
+        shape = sphericity(error, sample.error_df, sample.scores.shape[1])
+        reason = doubt(sample, error, shape.epsilon_gg, groups, np.abs(within).sum(axis=0) > 0)
+        for i, between in enumerate(betweens):
+            ss = float(np.sum((bases[i].T @ (means[:, columns] * root_n)) ** 2))
+            size = between @ means[:, columns] * lengths[j]
+            if ss <= noise * len(within):
+                ss, size = 0.0, np.zeros_like(size)
+            df1, df2 = size.size, sample.error_df * len(within)
+            f = ss / df1 / (ss_error / df2) if ss_error else nan
+            epsilons = np.array([1, shape.epsilon_gg, shape.epsilon_hf])
+            p, p_gg, p_hf = special.fdtrc(df1 * epsilons, df2 * epsilons, f).tolist()
+            effects[i, j] = Effect(
+                df1=df1,
+                df2=df2,
+                F=f,
+                p=p,
+                p_gg=p_gg,
+                p_hf=p_hf,
+                eta2_partial=ss / (ss + ss_error) if ss else 0.0,
+                ss=ss,
+                ss_error=ss_error,
+                **vars(shape),
+                estimate=float(size.item() if df1 == 1 else np.linalg.norm(size)),
+                reason=reason,
+            )
+    if not (always_resample or any(effect.reason for effect in effects.values())):
+        return effects
+
+    sizes = sample.sizes[groups]
+    resampler = Resampler(residuals[np.repeat(groups, sample.sizes)], sizes, edges, options)
+    p_permutation = resampler.permutation_p([basis[groups] for basis in bases], means[groups])
+    moves = resampler.bootstrap([weights[:, groups] for weights in betweens])
+    variances = resampler.squares @ resampler.terms.T / np.maximum(sizes - 1, 1)[:, None]
+    for (i, j), effect in effects.items():
+        shares = (betweens[i][:, groups] ** 2).sum(axis=0) * variances[:, j] / sizes
+        low, high = _interval(effect, moves[i][j] * lengths[j], shares, sizes)
+        effects[i, j] = replace(
+            effect,
+            p_permutation=float(p_permutation[i, j]) if effect.ss else 1.0,
+            bootstrap_low=low,
+            bootstrap_high=high,
+        )
+    return effects
+
+
+def _interval(
+    effect: Effect, moves: np.ndarray, shares: np.ndarray, sizes: np.ndarray
+) -> tuple[float, float]:
+    """A percentile interval, widened as t widens z, since it is too narrow in small samples."""
+    if sizes.min() < 2:  # one subject cannot show how its group varies
+        return nan, nan
+    if not shares.any():
+        return effect.estimate, effect.estimate
+    df = 1 / np.sum((shares / shares.sum()) ** 2 / (sizes - 1))  # Satterthwaite
+    moves = np.sort(moves) * t_critical(df) / special.ndtri((1 + CONFIDENCE) / 2)
+    if effect.df1 == 1:
+        tail = int(len(moves) * (1 - CONFIDENCE) / 2)
+        return float(effect.estimate + moves[tail]), float(effect.estimate + moves[-tail - 1])
+    # By the triangle inequality, the size errs by no more than the effect moves.
+    radius = float(moves[int(len(moves) * CONFIDENCE)])
+    return max(effect.estimate - radius, 0.0), effect.estimate + radius

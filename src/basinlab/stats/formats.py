@@ -1,0 +1,169 @@
+"""Results as people read them: which columns to show, how to round, and APA sentences."""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from basinlab.stats.typeset import Display, typeset
+
+
+def number(value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def share(value: float) -> str:
+    """A p-value or an effect size, as APA style has it."""
+    if math.isnan(value):
+        return "-"
+    return "<.001" if value < 0.001 else f"{value:.3f}".removeprefix("0")
+
+
+def interval(low: float, high: float) -> str:
+    return "-" if math.isnan(low) else f"[{number(low)}, {number(high)}]"
+
+
+def _df(row: Mapping) -> str:
+    epsilon = row["epsilon_gg"]
+    return ", ".join(f"{row[df] * epsilon:.2f}".removesuffix(".00") for df in ("df1", "df2"))
+
+
+_EFFECT_COLUMNS: dict[str, Callable[[Mapping], str]] = {
+    "df": _df,
+    "F": lambda row: "-" if math.isnan(row["F"]) else f"{row['F']:.2f}",
+    "p": lambda row: share(row["p_gg"]),
+    "eta2 p": lambda row: share(row["eta2_partial"]),
+    "eta2 G": lambda row: share(row.get("eta2_generalized", math.nan)),
+    "epsilon": lambda row: "-" if row["epsilon_gg"] == 1 else share(row["epsilon_gg"]),
+    "Mauchly p": lambda row: share(row["mauchly_p"]),
+    "perm. p": lambda row: share(row["p_permutation"]) + ("!" if row["reason"] else ""),
+    "Holm p": lambda row: share(row.get("p_trusted_holm", math.nan)),
+    "size": lambda row: number(row["estimate"]),
+    "95% bootstrap": lambda row: interval(row["bootstrap_low"], row["bootstrap_high"]),
+}
+_CONTRAST_COLUMNS: dict[str, Callable[[Mapping], str]] = {
+    "estimate": lambda row: number(row["estimate"]),
+    "95% interval": lambda row: interval(row["trusted_low"], row["trusted_high"]),
+    "t": lambda row: "-" if math.isnan(row["t"]) else f"{row['t']:.2f}",
+    "df": lambda row: str(row["df"]),
+    "p": lambda row: share(row["p"]),
+    "perm. p": _EFFECT_COLUMNS["perm. p"],
+    "Holm p": _EFFECT_COLUMNS["Holm p"],
+}
+_MEAN_COLUMNS: dict[str, Callable[[Mapping], str]] = {
+    "mean": lambda row: number(row["mean"]),
+    "SE": lambda row: number(row["se"]),
+    "df": lambda row: str(row["df"]),
+    "95% interval": lambda row: interval(row["low"], row["high"]),
+}
+
+
+def _display(
+    title: str,
+    rows: Sequence[Mapping],
+    labels: Sequence[str],
+    columns: Mapping[str, Callable[[Mapping], str]],
+    notes: Sequence[str],
+) -> Display:
+    cells = {name: [write(row) for row in rows] for name, write in columns.items()}
+    cells = {name: column for name, column in cells.items() if set(column) != {"-"} or name == "F"}
+    body = [
+        [*(str(row[label]) for label in labels), *(column[i] for column in cells.values())]
+        for i, row in enumerate(rows)
+    ]
+    return Display(title, [*labels, *cells], body, notes, len(labels))
+
+
+def _legend(rows: Sequence[Mapping]) -> list[str]:
+    legend = []
+    if any(row.get("epsilon_gg", 1) < 1 for row in rows):
+        legend.append("Where epsilon is given, df and p are Greenhouse-Geisser corrected.")
+    if any("df1" in row and not math.isnan(row["bootstrap_low"]) for row in rows):
+        legend.append(
+            "Size is the first level minus the second, or with more levels the root mean square "
+            "difference; for an interaction, the same of differences of differences."
+        )
+    if any(row["reason"] for row in rows):
+        legend.append("A ! marks a permutation p that replaces the parametric p.")
+    return legend
+
+
+def display_effects(title: str, rows: Sequence[Mapping], notes: Sequence[str]) -> Display:
+    table = _display(title, rows, ["effect"], _EFFECT_COLUMNS, [*notes, *_legend(rows)])
+    sentences = [f"For the {_term(row['effect'])}, {_statistics(row)}." for row in rows]
+    return replace(table, sentences=[*sentences, *notes])
+
+
+def render(frame: pd.DataFrame, style: str = "text") -> str:
+    """A frame of means, contrasts, pairs or simple effects as text, markdown, latex or apa."""
+    rows, names = frame.to_dict("records"), list(frame.columns)
+    notes = []
+    if "family" in names:
+        notes.append(f"Holm's correction covers {rows[0]['family']}. Intervals are not adjusted.")
+    if "trusted_low" in names:
+        title = "Pairwise comparisons" if "second" in names else "Planned contrasts"
+        first, columns = "estimate", _CONTRAST_COLUMNS
+    elif "family" in names:
+        title, first, columns = "Simple effects", "df1", _EFFECT_COLUMNS
+    else:
+        title, first, columns = "Estimated marginal means", "mean", _MEAN_COLUMNS
+    labels = names[: names.index(first)]
+    sentences = [f"For {_subject(row, labels)}, {_statistics(row)}." for row in rows] + notes
+    if reasons := dict.fromkeys(row["reason"] for row in rows if row.get("reason")):
+        notes.append(f"Resampling is used where {'; or '.join(reasons)}.")
+    table = _display(title, rows, labels, columns, notes + (_legend(rows) if notes else []))
+    return typeset(replace(table, sentences=sentences), style)
+
+
+def _term(name: str) -> str:
+    return f"{name.replace(':', ' × ')} interaction" if ":" in name else f"effect of {name}"
+
+
+def _subject(row: Mapping, labels: Sequence[str]) -> str:
+    if "df1" in row:
+        what, labels = f"the {_term(row['effect'])}", labels[:-1]
+    elif labels and labels[-1] == "second" and "t" in row:
+        what, labels = f"{row['first']} minus {row['second']}", labels[:-2]
+    elif "trusted_low" in row:
+        what, labels = f"the contrast {row['contrast']}", []
+    else:
+        what = "the mean"
+    where = ", ".join(f"{label} = {row[label]}" for label in labels)
+    return f"{what} at {where}" if where else what
+
+
+def _statistics(row: Mapping) -> str:
+    """A row's numbers in APA style. They claim no verdict, which would need an alpha."""
+
+    def equals(value: float) -> str:
+        return "< .001" if value < 0.001 else f"= {share(value)}"
+
+    if "reason" not in row:
+        return f"M = {number(row['mean'])}, 95% CI {interval(row['low'], row['high'])}"
+    parts = []
+    if "df1" not in row:
+        limits = interval(row["trusted_low"], row["trusted_high"])
+        parts += [f"the estimate was {number(row['estimate'])}", f"95% CI {limits}"]
+        if not math.isnan(row["t"]):
+            parts += [f"t({row['df']}) = {row['t']:.2f}", f"p {equals(row['p'])}"]
+    elif not math.isnan(row["F"]):
+        corrected = " (Greenhouse-Geisser corrected)" if row["epsilon_gg"] < 1 else ""
+        parts += [f"F({_df(row)}) = {row['F']:.2f}", f"p {equals(row['p_gg'])}{corrected}"]
+        parts += [f"ηp² {equals(row['eta2_partial'])}"]
+    if row["reason"]:
+        parts += [f"permutation p {equals(row['p_permutation'])} (preferred, as {row['reason']})"]
+    if "p_trusted_holm" in row:
+        parts += [f"Holm-adjusted p {equals(row['p_trusted_holm'])}"]
+    return ", ".join(parts)
+
+
+def records(frame: pd.DataFrame) -> list[dict]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def as_json(content: Mapping) -> str:
+    return json.dumps(content, indent=2, allow_nan=False)
