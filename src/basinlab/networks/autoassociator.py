@@ -1,6 +1,7 @@
 """A feed-forward network that reproduces its input, and so can be fed its own output."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import equinox as eqx
 import jax
@@ -14,6 +15,8 @@ class Layer(Network):
     bias: Array | None
     activation: Activation = eqx.field(static=True)
     normalise: bool = eqx.field(static=True, default=False)  # layer norm before the activation
+    gain: Array | None = None  # per unit, after the norm
+    shift: Array | None = None  # per unit, after the gain
 
     def __call__(self, x: Array) -> Array:
         total = x @ self.weight
@@ -21,6 +24,10 @@ class Layer(Network):
             total = total + self.bias
         if self.normalise:
             total = jax.nn.standardize(total, algorithm="stable")
+        if self.gain is not None:
+            total = total * self.gain
+        if self.shift is not None:
+            total = total + self.shift
         return ACTIVATIONS[self.activation](total)
 
 
@@ -58,7 +65,7 @@ class Autoassociator(Network):
         bias = first.bias
         if last.bias is not None:
             bias = last.bias @ first.weight + (0 if bias is None else bias)
-        joined = Layer(last.weight @ first.weight, bias, first.activation, first.normalise)
+        joined = replace(first, weight=last.weight @ first.weight, bias=bias)
         return Partial(through, (*self.decoder[:-1], joined, *self.encoder[1:]))
 
     def _output_can_be_skipped(self) -> bool:
@@ -66,4 +73,5 @@ class Autoassociator(Network):
         last, first = self.decoder[-1], self.encoder[0]
         joined_size = last.weight.shape[0] * first.weight.shape[1]
         linear = last.activation == "linear" and not last.normalise
+        linear = linear and last.gain is None and last.shift is None
         return linear and joined_size < last.weight.size + first.weight.size
