@@ -50,7 +50,7 @@ def anova(
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, '.' or ','.")] = None,
     seed: Annotated[int, Option(help="Seed of the permutation tests and the bootstrap.")] = 0,
-    resamples: Annotated[int, Option(help="Permutations per test.")] = 4999,
+    resamples: Annotated[int, Option(help="Permutations per test.")] = 4096,
     style: Annotated[Style, Option("--format", help="How to print the result.")] = Style.text,
     as_json: AsJson = False,
 ) -> None:
@@ -153,6 +153,8 @@ def _profile(result: "Anova") -> "Figure":
     for i, where in enumerate(panels):
         ax = figure.add_subplot(rows, columns, i + 1, sharey=figure.axes[0] if i else None)
         result.plot(x, others[:1], where=where, ax=ax)
+        if legend := ax.get_legend():
+            legend.set(visible=i == columns - 1, loc="upper left", bbox_to_anchor=(1, 1))
     if averaged := [name for name in others[1:] if name not in panels[0]]:
         figure.suptitle(f"Averaged over {', '.join(averaged)}", parse_math=False)
     return figure

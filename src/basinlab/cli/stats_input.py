@@ -130,7 +130,7 @@ def read_pilot(folder: Path, wanted: Sequence[str]) -> tuple[list[stats.Anova], 
     pilots, failures = [], []
     for name in scores:
         try:
-            pilots.append(stats.anova(table, name, subject, within, between, resamples=99))
+            pilots.append(stats.anova(table, name, subject, within, between, resamples=64))
         except InputError as error:
             failures.append(f"'{name}' cannot be analysed. {error}")
     if not pilots:

@@ -9,8 +9,7 @@ import pandas as pd
 from basinlab.errors import InputError
 from basinlab.stats import followup, formats
 from basinlab.stats.design import Levels, Names, as_names, term_weights, terms
-from basinlab.stats.effects import assess
-from basinlab.stats.resampling import Resampling
+from basinlab.stats.effects import Resampling, assess
 from basinlab.stats.sample import Sample, gather
 from basinlab.stats.typeset import Display, typeset
 
@@ -144,20 +143,21 @@ def anova(
     between: Names = (),
     *,
     observed: Names = (),
-    resamples: int = 4999,
+    resamples: int = 4096,
     seed: int = 0,
 ) -> Anova:
     """Type III analysis of variance of the score `dv`, from a frame with one score per row.
 
     `subject` may be omitted if there are no `within` factors and each row is a subject. `observed`
     names factors that were measured, not manipulated; it affects only generalised eta squared.
-    `resamples` and `seed` govern the permutation tests, and the bootstrap takes half as many.
+    `resamples`, rounded up to a power of two, is the number of permutations; the bootstrap takes
+    half as many. `seed` fixes both.
     """
-    if not 99 <= resamples <= 10**7 or seed < 0:
-        raise InputError("resamples must be from 99 to 10,000,000, and seed not negative.")
+    if not 64 <= resamples <= 2**20 or seed < 0:
+        raise InputError("resamples must be from 64 to 1,048,576, and seed not negative.")
     sample = gather(frame, dv, subject, as_names(within), as_names(between))
     measured = {sample.factor(name).name for name in as_names(observed)}
-    options = Resampling(resamples, seed)
+    options = Resampling(1 << (int(resamples) - 1).bit_length(), seed)
     between_terms, within_terms = terms(sample.between), terms(sample.within)
     effects = assess(
         sample,

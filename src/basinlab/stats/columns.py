@@ -40,15 +40,18 @@ def read_labels(column: pd.Series) -> tuple[np.ndarray, list]:
         used = column.cat.remove_unused_categories().cat
         codes, labels = used.codes.to_numpy(np.intp), used.categories.tolist()
     else:
-        plain = getattr(column.dtype, "storage", None) == "python"  # twice as quick as objects
-        codes, distinct = pd.factorize(np.asarray(column) if plain else column)
+        codes, distinct = _factorize(column)
         labels = distinct.tolist()
-        if distinct.dtype.kind == "O":
-            stripped = [label.strip() if isinstance(label, str) else label for label in labels]
-            if stripped != labels and codes.min() >= 0:
-                codes, stripped = _merge(codes, stripped)
-            labels = stripped
-    blank = (codes < 0) | (codes == labels.index("")) if "" in labels else codes < 0
+        if distinct.dtype.kind == "O" and codes.min() >= 0:
+            try:
+                stripped = list(map(str.strip, labels))
+            except TypeError:
+                stripped = [label.strip() if isinstance(label, str) else label for label in labels]
+            if stripped != labels:
+                codes, labels = _merge(codes, stripped)
+    blank = codes < 0
+    if not all(labels) and "" in labels:
+        blank |= codes == labels.index("")
     if blank.any():
         hint = (
             " If pandas read a level named None or NA as missing, pass it keep_default_na=False."
@@ -60,6 +63,19 @@ def read_labels(column: pd.Series) -> tuple[np.ndarray, list]:
             f"Fill it in, or delete the row if it is not data, such as totals or units.{hint}"
         )
     return codes, labels
+
+
+def _factorize(column: pd.Series) -> tuple[np.ndarray, np.ndarray | pd.Index]:
+    if column.dtype != object and getattr(column.dtype, "storage", None) != "python":
+        return pd.factorize(column)
+    # Rows mostly share their string objects, and addresses hash several times faster than text.
+    objects = np.asarray(column)
+    aligned = np.frombuffer(objects.tobytes(), np.intp) >> 4  # no object is under 16 bytes
+    by_address, addresses = pd.factorize(aligned, size_hint=1024)
+    example = np.empty(len(addresses), np.intp)
+    example[by_address] = np.arange(len(objects))
+    codes, distinct = pd.factorize(objects[example])
+    return codes[by_address], distinct
 
 
 def read_factor(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, Factor]:

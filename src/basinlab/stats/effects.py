@@ -12,10 +12,20 @@ import numpy as np
 from scipy import special
 
 from basinlab.stats.assumptions import doubt, sphericity
-from basinlab.stats.resampling import Resampler, Resampling
+from basinlab.stats.bootstrap import resampled_means
+from basinlab.stats.permutation import flip_test
 from basinlab.stats.sample import Sample
 
 CONFIDENCE = 0.95
+FLIPS_PER_TEST = 200
+SMALL_GROUP = 5
+
+
+@dataclass(frozen=True)
+class Resampling:
+    count: int
+    seed: int
+    family: int = 1  # how many tests share a Holm correction
 
 
 @dataclass(frozen=True)
@@ -69,7 +79,7 @@ def assess(
     lengths = [float(np.linalg.norm(weights[0])) for weights in withins]
     contrasts = np.vstack([w / length for w, length in zip(withins, lengths, strict=True)])
     edges = np.cumsum([0, *map(len, withins)])
-    means, residuals = sample.means @ contrasts.T, sample.residuals @ contrasts.T
+    means, residuals = sample.means @ contrasts.T, (contrasts @ sample.residuals.T).T
     root_n = np.sqrt(sample.sizes)[:, None]
     bases = [np.linalg.qr(weights.T / root_n)[0] for weights in betweens]
     groups = np.abs(np.vstack(betweens)).sum(axis=0) > 0
@@ -110,29 +120,73 @@ def assess(
     if not (always_resample or any(effect.reason for effect in effects.values())):
         return effects
 
+    if not groups.all():
+        residuals, means = residuals[np.repeat(groups, sample.sizes)], means[groups]
+        bases, betweens = [b[groups] for b in bases], [b[:, groups] for b in betweens]
     sizes = sample.sizes[groups]
-    resampler = Resampler(residuals[np.repeat(groups, sample.sizes)], sizes, edges, options)
-    p_permutation = resampler.permutation_p([basis[groups] for basis in bases], means[groups])
-    moves = resampler.bootstrap([weights[:, groups] for weights in betweens])
-    variances = resampler.squares @ resampler.terms.T / np.maximum(sizes - 1, 1)[:, None]
-    for (i, j), effect in effects.items():
-        shares = (betweens[i][:, groups] ** 2).sum(axis=0) * variances[:, j] / sizes
-        low, high = _interval(effect, moves[i][j] * lengths[j], shares, sizes)
-        effects[i, j] = replace(
-            effect,
-            p_permutation=float(p_permutation[i, j]) if effect.ss else 1.0,
-            bootstrap_low=low,
-            bootstrap_high=high,
-        )
+    moves = _bootstrap(residuals, sizes, betweens, edges, options)
+    for j, length in enumerate(lengths):
+        columns = slice(edges[j], edges[j + 1])
+        error = residuals[:, columns]
+        p_permutation = _permute(error, means[:, columns], sizes, bases, options)
+        squares = np.add.reduceat(np.einsum("ij,ij->i", error, error), np.cumsum(sizes) - sizes)
+        for i, between in enumerate(betweens):
+            effect = effects[i, j]
+            low, high = _interval(effect, moves[i][j] * length, between, squares, sizes)
+            p = float(p_permutation[i]) if effect.ss else 1.0
+            if len(sizes) > 1 and sizes.mean() < SMALL_GROUP:
+                # Fitting group means to so few subjects makes flips reject too often.
+                p = float(np.fmax(p, effect.p_gg))
+            effects[i, j] = replace(effect, p_permutation=p, bootstrap_low=low, bootstrap_high=high)
     return effects
 
 
+def _permute(
+    residuals: np.ndarray,
+    means: np.ndarray,
+    sizes: np.ndarray,
+    bases: Sequence[np.ndarray],
+    options: Resampling,
+) -> np.ndarray:
+    p = flip_test(residuals, means, sizes, bases, options.count, options.seed)
+    # Holm multiplies the smallest p by the family's size, so there it must be found finely.
+    finer = FLIPS_PER_TEST * options.family
+    if options.family > 1 and finer > options.count and p.min() < 10 / options.count:
+        return flip_test(residuals, means, sizes, bases, finer, options.seed)
+    return p
+
+
+def _bootstrap(
+    residuals: np.ndarray,
+    sizes: np.ndarray,
+    betweens: Sequence[np.ndarray],
+    edges: np.ndarray,
+    options: Resampling,
+) -> list[np.ndarray]:
+    """For each between term, how far its effects move: (within terms, draws).
+
+    A move is signed where the effect has one degree of freedom, and else a distance.
+    """
+    membership = np.repeat(np.eye(len(edges) - 1), np.diff(edges), axis=1)
+    single = np.diff(edges) == 1
+    moves: list[list[np.ndarray]] = [[] for _ in betweens]
+    for means in resampled_means(residuals, sizes, options.count // 2, options.seed):
+        for move, between in zip(moves, betweens, strict=True):
+            moved = (between @ means.reshape(len(sizes), -1)).reshape(-1, *means.shape[1:])
+            distance = np.sqrt(membership @ np.einsum("qcd,qcd->cd", moved, moved))
+            if len(between) == 1:
+                distance[single] = moved[0, edges[:-1][single]]
+            move.append(distance)
+    return [np.hstack(move) for move in moves]
+
+
 def _interval(
-    effect: Effect, moves: np.ndarray, shares: np.ndarray, sizes: np.ndarray
+    effect: Effect, moves: np.ndarray, between: np.ndarray, squares: np.ndarray, sizes: np.ndarray
 ) -> tuple[float, float]:
     """A percentile interval, widened as t widens z, since it is too narrow in small samples."""
     if sizes.min() < 2:  # one subject cannot show how its group varies
         return nan, nan
+    shares = (between**2).sum(axis=0) * squares / (sizes * (sizes - 1))
     if not shares.any():
         return effect.estimate, effect.estimate
     df = 1 / np.sum((shares / shares.sum()) ** 2 / (sizes - 1))  # Satterthwaite

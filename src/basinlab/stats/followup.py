@@ -12,8 +12,7 @@ from scipy import special
 
 from basinlab.errors import InputError
 from basinlab.stats.design import Levels, cell_weights
-from basinlab.stats.effects import Effect, assess, t_critical
-from basinlab.stats.resampling import Resampling
+from basinlab.stats.effects import Effect, Resampling, assess, t_critical
 from basinlab.stats.sample import Sample
 
 MAX_COMPARISONS = 2_000

@@ -14,6 +14,7 @@ from basinlab.errors import InputError, suggest
 from basinlab.stats import formats
 from basinlab.stats.analysis import Anova
 from basinlab.stats.design import term_weights, terms
+from basinlab.stats.sample import Sample
 from basinlab.stats.typeset import Display, typeset
 
 if TYPE_CHECKING:
@@ -34,18 +35,20 @@ class _Plan:
     within_df: int
     groups: int
     epsilon: float
+    noise_along: float  # error variance in the effect's direction, over that in an average one
     permuted: bool
 
     def power(self, replicates: ArrayLike, alpha: float) -> np.ndarray:
-        """Of the Greenhouse-Geisser test, by Muller and Barton's approximation."""
+        """Of the Greenhouse-Geisser test, by matching two moments of each sum of squares."""
         n, k, epsilon = np.asarray(replicates, dtype=float), self.within_df, self.epsilon
         error_df = self.groups * (n - 1)
         df1, df2 = self.between_df * k, error_df * k
         # The test will use an estimated epsilon, which runs below the true one.
         estimated = (error_df * k * epsilon + 2) / (k * (error_df + 1 + k * epsilon))
         critical = special.fdtri(df1 * estimated, df2 * estimated, 1 - alpha)
-        shift = n * self.size**2 * self.unit_noncentrality * epsilon if self.size else 0.0
-        miss = special.ncfdtr(df1 * epsilon, df2 * epsilon, np.minimum(shift, 1e8), critical)
+        shift = np.minimum(n * self.size**2 * self.unit_noncentrality, 1e8) if self.size else 0.0
+        scale = (df1 / epsilon + 2 * shift * self.noise_along) / (df1 + 2 * shift)
+        miss = special.ncfdtr(df1 / scale, df2 * epsilon, shift / scale, critical)
         power = 1 - np.nan_to_num(miss)  # SciPy gives NaN where the chance of a miss underflows
         if self.permuted:  # with few subjects, no permutation p is below alpha
             return np.where(0.5 ** (n * self.groups - 1) < alpha, power, 0.0)
@@ -148,6 +151,9 @@ def power(
                 within_df=len(w),
                 groups=len(sample.sizes),
                 epsilon=effect["epsilon_hf"],
+                noise_along=_noise_along(sample, b, w)
+                if size is None and noise and effect["ss"]
+                else 1 / effect["epsilon_hf"],  # an unknown effect is taken to follow the noise
                 permuted=bool(effect["reason"]),
             )
             row = {
@@ -164,6 +170,13 @@ def power(
                 (doubted if noise else constant).append(effect["effect"])
     notes = (*sample.notes, *_explain(rows, doubted, constant))
     return Power(sample.dv, goal, alpha, notes, tuple(rows), plans)
+
+
+def _noise_along(sample: Sample, between: np.ndarray, within: np.ndarray) -> float:
+    effect, residuals = between @ sample.means @ within.T, sample.residuals @ within.T
+    spread = residuals.T @ residuals
+    along = np.sum((effect @ spread) * effect) / np.sum(effect**2)
+    return max(float(along * len(within) / np.trace(spread)), 0.01)
 
 
 def _shrinkage(effect: dict) -> float:

@@ -73,7 +73,7 @@ def gather(
     notes: list[str] = []
     scores = read_scores(columns[dv])
     if subject is None:
-        codes, labels = np.arange(len(scores)), [f"row {row}" for row in columns[dv].index]
+        codes, labels = np.arange(len(scores)), columns[dv].index.tolist()
     else:
         codes, labels = read_labels(columns[subject])
         if str(labels[codes[-1]]).casefold().rstrip(":") in SUMMARY_ROWS:
@@ -86,7 +86,7 @@ def gather(
     cells, groups = (math.prod(map(len, side)) for side in (within_factors, between_factors))
 
     # A subject is a name within a group. Sorting the pairs puts each group's subjects together.
-    person, pairs = pd.factorize(group * len(labels) + codes, sort=True)
+    person, pairs = _rank(group * len(labels) + codes)
     group_of, label_of = np.divmod(pairs, len(labels))
     reused = len(pairs) > len(labels)
     if reused:
@@ -106,7 +106,7 @@ def gather(
         raise InputError(_explain_no_subject(person, cell, within_factors))
 
     dropped = [
-        str(labels[label_of[i]])
+        f"{'row ' if subject is None else ''}{labels[label_of[i]]}"
         + (f" ({describe(cell_levels(between_factors, group_of[i]))})" if reused else "")
         for i in np.flatnonzero(~complete)
     ]
@@ -160,6 +160,18 @@ def _cross(
             raise InputError(f"The levels ({shape}) make more cells than the limit, {MAX_CELLS:,}.")
         cell = cell * len(factor) + codes
     return cell, tuple(factors)
+
+
+def _rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each key's place among the sorted distinct keys, and those keys."""
+    if keys.max() > 8 * len(keys):
+        return pd.factorize(keys, sort=True)
+    seen = np.zeros(keys.max() + 1, bool)
+    seen[keys] = True
+    distinct = np.flatnonzero(seen)
+    places = np.empty(len(seen), np.intp)
+    places[distinct] = np.arange(len(distinct))
+    return places[keys], distinct
 
 
 def _tabulate(

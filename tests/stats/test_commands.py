@@ -1,0 +1,105 @@
+import json
+import os
+
+import pytest
+from typer.testing import CliRunner
+
+from basinlab import stats
+from basinlab.cli import app
+from basinlab.data.tables import write_table
+
+FLAGS = ["--dv=score", "--subject=replicate", "--between=hidden", "--within=arm"]
+BOTH = [*FLAGS, "--within=test"]
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def answer(*arguments):
+    result = invoke(*arguments, "--json")
+    assert result.exit_code == 0, result.exception
+    return json.loads(result.stdout)
+
+
+def f_values(*arguments):
+    return [row["F"] for row in answer("anova", *arguments)["table"]]
+
+
+def widen(frame, name):
+    columns = [name.format(**row) for row in frame.to_dict("records")]
+    cells = frame.assign(column=columns).groupby(["hidden", "replicate", "column"])["score"]
+    return cells.mean().unstack().reset_index()
+
+
+def test_the_command_runs_without_heavy_imports(command, study, tmp_path):
+    study().to_csv(tmp_path / "t.csv")
+    done = command(
+        "anova", tmp_path / "t.csv", *BOTH, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    assert "hidden:arm:test" in done.stdout
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "pandas" in imported
+    assert not imported & {"jax", "matplotlib", "scipy.stats", "numba"}
+
+
+def test_saved_forms_give_the_library_result(study, design, tmp_path):
+    frame = study().replace({"arm": {"new": "None", "old": "NA"}})
+    expected = pytest.approx(list(stats.anova(frame, **design).table["F"]))
+    text = frame.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False)
+    (tmp_path / "t.csv").write_text(f"Pilot\n\n{text}\n;;;;\n", encoding="utf-8-sig")
+    frame.to_excel(tmp_path / "t.xlsx", startrow=2)
+    widen(frame, "{arm}_{test}").assign(age=3).to_csv(tmp_path / "a.tsv", sep="\t", index=False)
+    widen(frame, "Score.{arm}.{test}").to_csv(tmp_path / "b.csv", index=False)
+    for name in ["t.csv", "t.xlsx", "a.tsv", "b.csv"]:
+        assert f_values(tmp_path / name, *BOTH) == expected
+
+
+def test_a_wide_table_never_takes_another_column_for_a_level(study, design, tmp_path):
+    path = tmp_path / "t.csv"
+    widen(study(), "{arm}").assign(age=3).to_csv(path, index=False)
+    assert "--wide 'new,old,age'" in str(invoke("anova", path, *FLAGS).exception)
+    expected = stats.anova(study(), **design | {"within": "arm"}).table["F"]
+    assert f_values(path, *FLAGS, "--wide", "New,o*") == pytest.approx(list(expected))
+
+
+def test_follow_ups_and_plot(study, design, tmp_path):
+    study().to_csv(tmp_path / "t.csv")
+    expected = stats.anova(study(), **design)
+    asked = ["--means=arm:test", "--pairwise=test", "--simple=test", "--by=arm"]
+    asked += ["--contrast=arm:new=1,old=-1; hidden:15=1/2,20=1/2"]
+    found = answer("anova", tmp_path / "t.csv", *BOTH, *asked, "--plot", tmp_path / "p.png")
+    contrast = expected.contrast({"arm": {"new": 1, "old": -1}, "hidden": {15: 0.5, 20: 0.5}})
+    assert found["contrasts"][0][0]["t"] == pytest.approx(contrast.t)
+    assert [len(found[key][0]) for key in ("means", "pairwise", "simple_effects")] == [6, 6, 2]
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+    latex = invoke("anova", tmp_path / "t.csv", *BOTH, *asked, "--format=latex").stdout
+    assert latex.count(r"\begin{tabular}") == 5
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ("--within=tests", "Did you mean 'test'"),
+        ("--contrast=arm=1", "FACTOR:LEVEL=WEIGHT"),
+        ("--simple=arm", "needs --by"),
+        ("--plot=t.csv", "must end in"),
+        ("--within=arm", "one role"),
+    ],
+)
+def test_bad_options_get_the_cause(study, tmp_path, extra, message):
+    study().to_csv(tmp_path / "t.csv")
+    assert message in str(invoke("anova", tmp_path / "t.csv", *FLAGS, extra).exception)
+
+
+def test_power_reads_a_run_and_leaves_out_excluded_rows(study, design, tmp_path):
+    assert "no summary.json" in str(invoke("power", tmp_path).exception)
+    frame = study()
+    frame["excluded"] = frame["replicate"] == 1
+    write_table(frame, tmp_path / "results.csv")
+    summary = {"design": design | {"scores": ["score"], "alpha": 0.01}}
+    (tmp_path / "summary.json").write_text(json.dumps(summary))
+    expected = stats.power(stats.anova(frame[~frame["excluded"]], **design), size=0.5, alpha=0.01)
+    (found,) = answer("power", tmp_path, "--size", 0.5)["scores"]
+    assert [row["replicates"] for row in found["table"]] == list(expected.table["replicates"])
+    assert (tmp_path / "power.png").read_bytes().startswith(b"\x89PNG")
