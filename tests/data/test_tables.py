@@ -144,6 +144,14 @@ def test_an_ambiguous_comma_is_not_guessed(tmp_path):
     assert list(to_numbers(read_table(saved(tmp_path, "a;b\nx;1,234\n"))["b"])) == [1.234]
 
 
+def test_an_ambiguous_point_among_semicolons_is_not_guessed(tmp_path):
+    frame = read_table(saved(tmp_path, "a;b\n1.234;1.234\n987;9.870\n"))
+    with pytest.raises(InputError, match="decimals or thousands"):
+        to_numbers(frame["a"])
+    assert list(to_numbers(frame["a"], ",")) == [1234, 987]
+    assert list(to_numbers(frame["b"])) == [1.234, 9.87]
+
+
 def test_formulas_are_written_as_text_and_numbers_as_numbers(tmp_path):
     write_table(pd.DataFrame({"=a": ["=1+1", "@x", "-2"], "b": [-1.5, 2, 3]}), tmp_path / "t.csv")
     lines = (tmp_path / "t.csv").read_text().splitlines()

@@ -181,6 +181,13 @@ def test_a_design_without_factors_still_has_a_mean():
     assert result.means()["mean"].item() == 3
 
 
+def test_a_row_of_totals_is_not_a_group_but_a_level_may_be_called_mean():
+    frame = pd.DataFrame({"g": ["max", "max", "mean", "mean", "Total"], "y": [1, 2, 4, 6, 13]})
+    with pytest.raises(InputError, match="looks like a summary"):
+        stats.anova(frame, "y", between="g")
+    assert stats.anova(frame[:4], "y", between="g").levels["g"] == ("max", "mean")
+
+
 def changed(frame, column, value):
     frame = frame.astype({column: object})
     frame.loc[3, column] = value

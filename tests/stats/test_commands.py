@@ -46,8 +46,8 @@ def test_the_command_runs_without_heavy_imports(command, study, tmp_path):
 def test_saved_forms_give_the_library_result(study, design, tmp_path):
     frame = study().replace({"arm": {"new": "None", "old": "NA"}})
     expected = pytest.approx(list(stats.anova(frame, **design).table["F"]))
-    text = frame.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False)
-    (tmp_path / "t.csv").write_text(f"Pilot\n\n{text}\n;;;;\n", encoding="utf-8-sig")
+    text = frame.assign(note="").rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False)
+    (tmp_path / "t.csv").write_text(f"Pilot\n\n{text}\n;;;;;checked\n", encoding="utf-8-sig")
     frame.to_excel(tmp_path / "t.xlsx", startrow=2)
     widen(frame, "{arm}_{test}").assign(age=3).to_csv(tmp_path / "a.tsv", sep="\t", index=False)
     widen(frame, "Score.{arm}.{test}").to_csv(tmp_path / "b.csv", index=False)

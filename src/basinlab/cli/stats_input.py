@@ -48,6 +48,9 @@ def read_scores(
         if name not in table:
             raise InputError(f"'{path}' has no column '{name}'. {suggest(name, table.columns)}")
     table[dv] = to_numbers(table[dv], decimal).to_numpy()
+    unscored = table[dv].isna().to_numpy()
+    if unscored.any():  # rows that hold only a remark in some other column
+        table = table[~(unscored & table[[*keys, *within]].eq("").all(axis=1).to_numpy())]
     return table, notes
 
 

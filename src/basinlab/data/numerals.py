@@ -9,6 +9,7 @@ import pandas as pd
 from basinlab.errors import InputError
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null", "."}
+_FIX = "State the decimal mark (--decimal), or save the numbers with points and no grouping."
 _THOUSANDS = {".": ",", ",": "."}
 _NUMERAL = {
     mark: re.compile(
@@ -26,6 +27,8 @@ def to_numbers(column: pd.Series, decimal: str | None = None) -> pd.Series:
     if decimal not in (None, *_THOUSANDS):
         raise InputError(f"The decimal mark is '.' or ',', not '{decimal}'.")
     codes, distinct = pd.factorize(column.to_numpy(object))
+    if decimal is None and column.attrs.get("decimal") == ",":
+        _refuse_ambiguous_points(column, distinct)
     values = None
     if decimal != "," and "_" not in "".join(distinct):  # Python reads 1_0 as ten
         with suppress(ValueError):
@@ -36,6 +39,16 @@ def to_numbers(column: pd.Series, decimal: str | None = None) -> pd.Series:
         cell = _locate(column, distinct[np.isinf(values)][0])
         raise InputError(f"{cell}, which is not a finite number. Correct it or empty the cell.")
     return pd.Series(values[codes], index=column.index, name=column.name)
+
+
+def _refuse_ambiguous_points(column: pd.Series, cells: np.ndarray) -> None:
+    """Where commas are the usual decimal mark, 1.234 beside 987 may well be over a thousand."""
+    pointed = [cell for cell in cells if "." in cell and cell not in MISSING]
+    grouped = pointed and all(_NUMERAL[","].fullmatch(cell) for cell in pointed)
+    if grouped and any(map(str.isdigit, cells)) and "," not in "".join(cells):
+        raise InputError(
+            f"{_locate(column, pointed[0])}, whose point could mark decimals or thousands. {_FIX}"
+        )
 
 
 def _parse(column: pd.Series, cells: np.ndarray, decimal: str | None) -> np.ndarray:
@@ -61,7 +74,7 @@ def _parse(column: pd.Series, cells: np.ndarray, decimal: str | None) -> np.ndar
         if "decimal" not in column.attrs:
             raise InputError(
                 f"{_locate(column, commas[0])}, whose comma could mark decimals or thousands. "
-                "State the decimal mark, or save the numbers with points and without grouping."
+                + _FIX
             )
         marks = [column.attrs["decimal"]]
     grouping = re.compile(rf"[{_THOUSANDS[marks[0]]}\s'’]")

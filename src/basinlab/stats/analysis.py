@@ -8,7 +8,7 @@ import pandas as pd
 
 from basinlab.errors import InputError
 from basinlab.stats import followup, formats
-from basinlab.stats.design import Levels, Names, as_names, term_weights, terms
+from basinlab.stats.design import Levels, Names, as_names, describe, term_weights, terms
 from basinlab.stats.effects import Resampling, assess
 from basinlab.stats.sample import Sample, gather
 from basinlab.stats.typeset import Display, typeset
@@ -91,9 +91,13 @@ class Anova:
         ax: "Axes | None" = None,
     ) -> "Axes":
         """A profile plot of the marginal means, on `ax` or else on a new figure."""
-        from basinlab.stats.plots import draw_profile
+        from basinlab.stats.plots import draw_means, literal
 
-        return draw_profile(self.sample, x, as_names(lines), where or {}, ax)
+        lines, label = as_names(lines), f"{self.sample.dv} (mean, 95% interval)"
+        ax = draw_means(self.means([*lines, x], where), x, lines, label, ax)
+        if where:
+            ax.set_title(literal(describe(where)))
+        return ax
 
     def to_dict(self) -> dict:
         """Plain values that are valid JSON: what is undefined is None."""

@@ -10,6 +10,7 @@ from basinlab.errors import InputError
 from basinlab.stats.design import Factor
 
 MAX_LEVELS = 2_000
+SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 def read_scores(column: pd.Series) -> np.ndarray:
@@ -60,7 +61,7 @@ def read_labels(column: pd.Series) -> tuple[np.ndarray, list]:
         )
         raise InputError(
             f"'{column.name}' is empty in row {column.index[blank][0]}. "
-            f"Fill it in, or delete the row if it is not data, such as totals or units.{hint}"
+            f"Fill it in (merged cells too), or delete the row if it is not data.{hint}"
         )
     return codes, labels
 
@@ -97,6 +98,27 @@ def read_factor(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, Factor
     return codes, Factor(str(column.name), tuple(levels))
 
 
+def refuse_summary_row(column: pd.Series, *, is_subject: bool) -> None:
+    """A row of totals below the data would pass for a subject, or for a group of one."""
+    last = column.iloc[-1]
+    named_so = isinstance(last, str) and last.strip(" :").casefold() in SUMMARY_ROWS
+    if named_so and (is_subject or column[column == last].index.nunique() == 1):
+        raise InputError(
+            f"The last row's '{column.name}' is '{last}', which looks like a summary and not "
+            "like data. Delete that row, or give it another name."
+        )
+
+
+def refuse_respelled(incomplete: list) -> None:
+    first: dict = {}
+    for label in incomplete:
+        if (known := first.setdefault(_spelling_key(label), label)) != label:
+            raise InputError(
+                f"The subjects {known!r} and {label!r} each lack cells and may be the same. "
+                "Spell them alike, or give them names that differ in more."
+            )
+
+
 def _merge(codes: np.ndarray, labels: Sequence[Hashable]) -> tuple[np.ndarray, list]:
     places: dict[Hashable, int] = {}
     new = np.array([places.setdefault(label, len(places)) for label in labels])
@@ -108,7 +130,7 @@ def _unify_spelling(name: str, levels: list, notes: list[str]) -> list:
     first: dict[Hashable, Hashable] = {}
     unified = []
     for level in levels:
-        known = first.setdefault(spelling_key(level), level)
+        known = first.setdefault(_spelling_key(level), level)
         if known != level:
             if not (_is_word(level) and _is_word(known)):
                 raise InputError(
@@ -120,7 +142,7 @@ def _unify_spelling(name: str, levels: list, notes: list[str]) -> list:
     return unified
 
 
-def spelling_key(label: Hashable) -> Hashable:
+def _spelling_key(label: Hashable) -> Hashable:
     if not isinstance(label, str):
         return label
     try:

@@ -100,6 +100,10 @@ def display_effects(title: str, rows: Sequence[Mapping], notes: Sequence[str]) -
 
 def render(frame: pd.DataFrame, style: str = "text") -> str:
     """A frame of means, contrasts, pairs or simple effects as text, markdown, latex or apa."""
+    return typeset(display(frame), style)
+
+
+def display(frame: pd.DataFrame) -> Display:
     rows, names = frame.to_dict("records"), list(frame.columns)
     notes = []
     if "family" in names:
@@ -116,7 +120,7 @@ def render(frame: pd.DataFrame, style: str = "text") -> str:
     if reasons := dict.fromkeys(row["reason"] for row in rows if row.get("reason")):
         notes.append(f"Resampling is used where {'; or '.join(reasons)}.")
     table = _display(title, rows, labels, columns, notes + (_legend(rows) if notes else []))
-    return typeset(replace(table, sentences=sentences), style)
+    return replace(table, sentences=sentences)
 
 
 def _term(name: str) -> str:

@@ -3,12 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, ScalarFormatter
-
-from basinlab.stats.design import Levels, describe
-from basinlab.stats.followup import marginal_means
-from basinlab.stats.sample import Sample
 
 OKABE_ITO = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 MARKERS = "osD^vP"
@@ -34,34 +31,33 @@ def _style(index: int) -> dict:
     return {"color": OKABE_ITO[colour], "linestyle": DASHES[lap % len(DASHES)]}
 
 
-def draw_profile(
-    sample: Sample, x: str, lines: Sequence[str], where: Levels, ax: Axes | None
+def draw_means(
+    means: pd.DataFrame, x: str, lines: Sequence[str], ylabel: str, ax: Axes | None = None
 ) -> Axes:
-    means = marginal_means(sample, [*lines, x], where)
-    levels = [str(level) for level in sample.factor(x).levels]
-    count = len(means) // len(levels)
-    ax, handles, labels = _axes(ax), [], []
-    for i in range(count):
-        line = means.iloc[i * len(levels) : (i + 1) * len(levels)]
-        dodge = (i - (count - 1) / 2) * min(0.05, 0.4 / count)
-        handles.append(
-            ax.errorbar(
-                np.arange(len(levels)) + dodge,
-                line["mean"],
-                line["high"] - line["mean"],
-                marker=MARKERS[i % len(MARKERS)],
-                capsize=3,
-                **_style(i),
-            )
+    """A profile plot of the frame that `Anova.means([*lines, x])` gave."""
+    # By position, since a factor named like a statistic has a changed column name.
+    names = means.iloc[:, : len(lines) + 1].astype(str).to_numpy()
+    levels = list(dict.fromkeys(names[:, -1]))
+    mean, low, high = (
+        means[name].to_numpy(float).reshape(-1, len(levels)) for name in ("mean", "low", "high")
+    )
+    ax, count = _axes(ax), len(mean)
+    handles = [
+        ax.errorbar(
+            np.arange(len(levels)) + (i - (count - 1) / 2) * min(0.05, 0.4 / count),
+            mean[i],
+            np.abs([mean[i] - low[i], high[i] - mean[i]]),
+            marker=MARKERS[i % len(MARKERS)],
+            capsize=3,
+            **_style(i),
         )
-        labels.append(literal(", ".join(str(line.iloc[0, j]) for j in range(len(lines)))))
+        for i in range(count)
+    ]
     slant: dict = {"rotation": 30, "ha": "right"} if sum(map(len, levels)) > 40 else {}
     ax.set_xticks(range(len(levels)), [literal(level) for level in levels], **slant)
-    ax.set_xlim(-0.4, len(levels) - 0.6)
-    ax.set(xlabel=literal(x), ylabel=f"{literal(sample.dv)} (mean, 95% interval)")
-    if where:
-        ax.set_title(literal(describe(where)))
+    ax.set(xlabel=literal(x), ylabel=literal(ylabel), xlim=(-0.4, len(levels) - 0.6))
     if lines:
+        labels = [literal(", ".join(row)) for row in names[:: len(levels), :-1]]
         ax.legend(handles, labels, title=literal(", ".join(lines)), frameon=False)
     return ax
 

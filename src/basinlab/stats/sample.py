@@ -10,13 +10,18 @@ import numpy as np
 import pandas as pd
 
 from basinlab.errors import InputError, suggest
-from basinlab.stats.columns import read_factor, read_labels, read_scores, spelling_key
+from basinlab.stats.columns import (
+    read_factor,
+    read_labels,
+    read_scores,
+    refuse_respelled,
+    refuse_summary_row,
+)
 from basinlab.stats.design import Factor, cell_levels, describe
 
 MAX_FACTORS = 10
 MAX_CELLS = 2_000  # on each side of the design
 NAMED_SUBJECTS = 20
-SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +77,12 @@ def gather(
     columns = _select(frame, dv, subject, within, between)
     notes: list[str] = []
     scores = read_scores(columns[dv])
+    for name in [*([] if subject is None else [subject]), *between]:
+        refuse_summary_row(columns[name], is_subject=name == subject)
     if subject is None:
         codes, labels = np.arange(len(scores)), columns[dv].index.tolist()
     else:
         codes, labels = read_labels(columns[subject])
-        if str(labels[codes[-1]]).casefold().rstrip(":") in SUMMARY_ROWS:
-            raise InputError(
-                f"The last row's '{subject}' is '{labels[codes[-1]]}', which looks like a summary "
-                "and not a subject. Delete that row, or rename the subject."
-            )
     cell, within_factors = _cross([columns[name] for name in within], len(scores), notes)
     group, between_factors = _cross([columns[name] for name in between], len(scores), notes)
     cells, groups = (math.prod(map(len, side)) for side in (within_factors, between_factors))
@@ -112,7 +114,7 @@ def gather(
     ]
     if dropped:
         if within:
-            _refuse_respelled([labels[i] for i in np.unique(label_of[~complete])])
+            refuse_respelled([labels[i] for i in np.unique(label_of[~complete])])
         more = len(dropped) - NAMED_SUBJECTS
         names = "; ".join(dropped[:NAMED_SUBJECTS]) + (f"; and {more:,} more" if more > 0 else "")
         notes.append(f"Dropped {_count(len(dropped), 'subject')} with a missing cell: {names}.")
@@ -217,16 +219,6 @@ def _explain_no_subject(person: np.ndarray, cell: np.ndarray, within: Sequence[F
         f"{describe(cell_levels(within, int(counts.argmin())))}, with "
         f"{_count(counts.min(), 'row')}. Check that the levels are spelled alike throughout."
     )
-
-
-def _refuse_respelled(incomplete: list) -> None:
-    first: dict = {}
-    for label in incomplete:
-        if (known := first.setdefault(spelling_key(label), label)) != label:
-            raise InputError(
-                f"The subjects {known!r} and {label!r} each lack cells and may be the same. "
-                "Spell them alike, or give them names that differ in more."
-            )
 
 
 def _check_groups(sizes: np.ndarray, between: Sequence[Factor], dropped: str) -> None:
