@@ -45,14 +45,15 @@ def _follow(map: Map, states: np.ndarray, steps: int) -> tuple[np.ndarray, np.nd
     frame = np.linalg.qr(np.random.default_rng(0).normal(size=(map.width, count)))[0].T
     tangents = np.broadcast_to(frame, (len(states), *frame.shape))
     paths, growths = [], []
-    for _ in range(0, steps, kernels.SEGMENT):
-        path, growth, tangents = map.run(kernels.trace, states, tangents)
-        states = path[:, -1]
+    kernel, done = kernels.long_trace if map.cheap else kernels.trace, 0
+    while done < steps:
+        path, growth, tangents = map.run(kernel, states, tangents)
+        states, done = path[:, -1], done + path.shape[1]
         paths.append(path)
         growths.append(growth)
     # The tangents need some steps to turn into the directions of fastest growth.
-    skipped = len(paths) // 8
-    return np.concatenate(paths[skipped:], axis=1), np.concatenate(growths[skipped:], axis=1)
+    kept = np.s_[:, done // 8 :]
+    return np.concatenate(paths, axis=1)[kept], np.concatenate(growths, axis=1)[kept]
 
 
 def _classify(map: Map, path: np.ndarray, growth: np.ndarray) -> Cloud | None:

@@ -30,8 +30,13 @@ def attractors(
     return take_census(prepare(under(step, input), starts), starts, max_steps)
 
 
-def take_census(system: System, starts: Any, max_steps: int | None) -> Census:
-    """`starts` need only give its rows by slices, so a large grid is never held whole."""
+def take_census(
+    system: System, starts: Any, max_steps: int | None, counted: int | None = None
+) -> Census:
+    """`starts` need only give its rows by slices, so a large grid is never held whole.
+
+    Starts after the first `counted` get labels, but no part in the shares.
+    """
     if max_steps is None:
         max_steps = 100_000 if system.map.cheap else 10_000
     settler = Settler(system.map, as_count(max_steps, "max_steps"))
@@ -47,6 +52,7 @@ def take_census(system: System, starts: Any, max_steps: int | None) -> Census:
     labels += offset
     reached = np.bincount(labels, minlength=offset + len(settler.catalogue.cycles))
     found = _cycles(system, settler, np.flatnonzero(reached[offset:]))
+    reached -= np.bincount(labels[(count := counted or count) :], minlength=len(reached))
     for index, cloud in enumerate(settler.clouds):
         points = system.decode(cloud.points[-max(256, 2**20 // width) :])
         exponents = cloud.exponents
@@ -70,14 +76,14 @@ def take_census(system: System, starts: Any, max_steps: int | None) -> Census:
         there = largest(starts[early] - home) <= SETTLED * system.map.size(home)
         times[early] = ~there
 
-    totals = np.bincount(labels + 2, np.nan_to_num(times), len(found) + 2)[2:]
+    totals = np.bincount(labels[:count] + 2, times[:count], len(found) + 2)[2:]
     ranked = tuple(
         replace(
             found[index][1],
             count=int(counts[index]),
             share=float(counts[index] / count),
             interval=wilson_interval(int(counts[index]), count),
-            settling_time=float(totals[rank] / counts[index]),
+            settling_time=float(totals[rank] / counts[index]) if counts[index] else np.nan,
         )
         for rank, index in enumerate(order)
     )

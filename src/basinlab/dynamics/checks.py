@@ -60,3 +60,36 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, but got {value!r}.")
     return int(value)
+
+
+def as_trajectories(trajectories: Any, name: str = "trajectories") -> list[np.ndarray]:
+    """Arrays of (steps, d), from one with states along its last axis or from a list of such."""
+    listed = isinstance(trajectories, list | tuple) and any(np.ndim(t) > 1 for t in trajectories)
+    arrays = [as_array(part, name) for part in (trajectories if listed else [trajectories])]
+    if len({a.shape[-1:] for a in arrays}) != 1 or any(a.ndim < 2 or not a.size for a in arrays):
+        raise InputError(
+            f"The {name} must have shape (..., steps, d) with one width d, but got "
+            f"{', '.join(str(array.shape) for array in arrays[:5])}."
+        )
+    return [path for array in arrays for path in array.reshape(-1, *array.shape[-2:])]
+
+
+def as_states(trajectories: Any, name: str) -> np.ndarray:
+    return as_starts(np.vstack(as_trajectories(trajectories, name)), name)
+
+
+def as_grid(xlim: Any, ylim: Any, resolution: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced x and y, both ends included."""
+    counts = [resolution] * 2 if np.ndim(resolution) == 0 else list(resolution)
+    if len(counts) != 2:
+        raise InputError(f"resolution must be one number or two, but got {resolution!r}.")
+    counts = [as_count(count, "resolution", 2) for count in counts]
+    if counts[0] * counts[1] > 10**8:
+        raise InputError(f"A grid may have 100 million points, but got {counts[0]} x {counts[1]}.")
+    lines = []
+    for name, limits, count in zip(("xlim", "ylim"), (xlim, ylim), counts, strict=True):
+        ends = as_array(limits, name).astype(np.float64)
+        if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
+            raise InputError(f"{name} must be (low, high) with low < high, but got {limits!r}.")
+        lines.append(np.linspace(ends[0], ends[1], count))
+    return lines[0], lines[1]

@@ -4,8 +4,7 @@ import numpy as np
 
 from basinlab.dynamics.geometry import nearest
 from basinlab.dynamics.maps import Map, largest
-from basinlab.dynamics.solvers import chunks, levenberg_marquardt, residuals
-from basinlab.dynamics.stability import NEUTRAL
+from basinlab.dynamics.solvers import NEUTRAL, chunks, levenberg_marquardt, residuals
 
 RESOLUTION = 0.01  # of a state's size: sets that come closer than this are taken for one
 

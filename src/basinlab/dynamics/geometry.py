@@ -58,3 +58,23 @@ def reading_order(points: np.ndarray) -> np.ndarray:
     """Sorts by coordinates, rounded so that the last digits cannot change the order."""
     scale = np.abs(points).max(initial=0) or 1.0
     return np.lexsort(np.round(points[:, :16] / scale, 7).T[::-1])
+
+
+def thin(points: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The points with no earlier one in their Euclidean radius, and each point's index into them.
+
+    Coarser than `leaders`, since neighbours of neighbours join too, but one matrix product.
+    """
+    centred = (points - points[:1]).astype(np.float64)
+    halves = 0.5 * np.einsum("ij,ij->i", centred, centred)
+    parent = np.arange(len(points))
+    for first in range(0, len(points), 128):
+        rows, earlier = slice(first, first + 128), slice(first + 128)
+        scores = centred[rows] @ centred[earlier].T
+        scores -= halves[earlier]
+        close = scores >= (halves[rows] - 0.5 * radii[rows] ** 2)[:, None]
+        close[np.arange(len(close)), parent[rows]] = True
+        parent[rows] = close.argmax(axis=1)
+    while (parent != parent[parent]).any():
+        parent = parent[parent]
+    return np.unique(parent, return_inverse=True)

@@ -13,6 +13,8 @@ from basinlab.dynamics.maps import Map, check_next_state
 from basinlab.errors import InputError
 
 CHEAP = 20_000  # multiplications per step
+COSTLY = 500_000
+WASTE = 3e7  # multiplications on padding in one call
 
 
 class JaxMap(Map):
@@ -38,7 +40,8 @@ class JaxMap(Map):
             self.noise = float(np.finfo(np.float32).eps)
         self._cost = self.program.cost
         self.cheap = self._cost < CHEAP
-        self.has_single = width > 16 and self._cost > CHEAP // 4
+        self.has_single = width > 8
+        self.has_gradient = not self.program.has_while_loop
 
     @cached_property
     def _single(self) -> tuple:
@@ -73,6 +76,9 @@ class JaxMap(Map):
         program, numbers = (self.program, self.numbers) if double else self._single
         count, tangents = len(arrays[0]), arrays[-1].shape[1] if arrays[-1].ndim == 3 else 1
         extra = [] if steps is None else [np.int32(steps)]
+        # Tracing is only ever asked of a few states, for very long.
+        traces = kernel in (kernels.trace, kernels.long_trace)
+        laps = 10**9 if traces else steps or (kernels.SEGMENT if kernel is kernels.record else 1)
         outputs: list[np.ndarray] = []
 
         def collect(first: int, results: tuple) -> None:
@@ -84,7 +90,7 @@ class JaxMap(Map):
         # On a GPU, float32 products would otherwise keep only 10 bits.
         with jax.enable_x64(double), jax.default_matmul_precision("highest"):
             pending = None
-            for first, rows in self._blocks(count, max(tangents, 1)):
+            for first, rows in self._blocks(count, max(tangents, 1), laps):
                 block = [_padded(array[first : first + rows], rows) for array in arrays]
                 started = first, _compiled(kernel, program, numbers, *block, *extra)
                 if pending:
@@ -94,19 +100,20 @@ class JaxMap(Map):
             collect(*pending)
         return tuple(outputs)
 
-    def _blocks(self, count: int, tangents: int) -> Iterator[tuple[int, int]]:
-        most = int(np.clip(2**14 // self.width, 256, 8192))
-        if tangents > 4:
-            most = max(1, 8 * most // tangents)
-        most = 1 << most.bit_length() - 1
-        ladder = (1, 32, 512) if self.cheap else (1, 4, 32)
-        sizes = sorted({max(most // divisor, min(most, 8 // tangents or 1)) for divisor in ladder})
+    def _blocks(self, count: int, tangents: int, steps: int) -> Iterator[tuple[int, int]]:
+        """Each size is compiled anew, so a second one is used only where it saves real work."""
+        large = 512 if self._cost > COSTLY else max(2048, 2**14 // self.width)
+        large, usual, small = (
+            1 << max(1, rows if tangents <= 4 else 8 * rows // tangents).bit_length() - 1
+            for rows in (large if tangents <= 4 else min(large, 2**17 // self.width), 128, 8)
+        )
+        large = max(large, usual)
         first = 0
         while first < max(count, 1):
             left = count - first
-            # Padding a larger block wastes less than many small blocks do.
-            slack = 4 if self.cheap else 2
-            rows = next((size for size in sizes if left <= slack * size), most)
+            padding = (usual - left) * (self._cost + 200) * tangents * steps
+            few = left <= 4 * small and padding > WASTE
+            rows = large if left >= large else small if few else usual
             yield first, rows
             first += rows
 
@@ -142,7 +149,9 @@ def _compiled(kernel: Callable, program: programs.Program, numbers: list, *array
     def scan(body: Callable, carry: Any, length: int) -> tuple:
         return jax.lax.scan(lambda carry, _: body(carry), carry, length=length)
 
-    ops = kernels.Ops(
-        jnp, jax.vmap(step), jax.vmap(derive), jax.vmap(pull), jax.lax.fori_loop, scan
-    )
+    def speed(state: jax.Array) -> jax.Array:
+        return 0.5 * jnp.square(step(state) - state).sum()
+
+    batched = map(jax.vmap, (step, derive, pull, jax.value_and_grad(speed)))
+    ops = kernels.Ops._make([jnp, *batched, jax.lax.fori_loop, scan])
     return kernel(ops, *arrays)

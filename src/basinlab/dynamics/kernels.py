@@ -13,6 +13,7 @@ class Ops(NamedTuple):
     apply: Callable  # states -> next states
     derive: Callable  # states, tangents -> next states, next tangents
     pull: Callable | None  # states, covectors of the next states -> covectors of the states
+    gradient: Callable | None  # states -> |step(x) - x|^2 / 2, and its gradient
     loop: Callable  # as jax.lax.fori_loop
     scan: Callable  # as jax.lax.scan, given only a length
 
@@ -55,7 +56,7 @@ def push(ops: Ops, states: Any, tangents: Any, steps: Any) -> tuple:
     return ops.loop(0, steps, lambda _, carry: ops.derive(*carry), (states, tangents))
 
 
-def trace(ops: Ops, states: Any, tangents: Any) -> tuple:
+def trace(ops: Ops, states: Any, tangents: Any, length: int = SEGMENT) -> tuple:
     """Records a segment of each orbit, and the log growth of tangents kept orthonormal."""
     xp = ops.xp
 
@@ -67,14 +68,18 @@ def trace(ops: Ops, states: Any, tangents: Any) -> tuple:
             vector = grown[:, index]
             for earlier in basis:
                 vector = vector - (vector * earlier).sum(axis=1, keepdims=True) * earlier
-            length = xp.sqrt((vector * vector).sum(axis=1, keepdims=True))
+            norm = xp.sqrt((vector * vector).sum(axis=1, keepdims=True))
             # A tangent that a flat spot has annihilated starts again.
-            basis.append(xp.where(length > 0, vector / (length + 1e-300), tangents[:, index]))
-            growth.append(xp.log(length[:, 0] + 1e-300))
+            basis.append(xp.where(norm > 0, vector / (norm + 1e-300), tangents[:, index]))
+            growth.append(xp.log(norm[:, 0] + 1e-300))
         return (x, xp.stack(basis, axis=1)), (x, xp.stack(growth, axis=1))
 
-    (_, last), (path, growth) = ops.scan(body, (states, tangents), SEGMENT)
+    (_, last), (path, growth) = ops.scan(body, (states, tangents), length)
     return path.swapaxes(0, 1), growth.swapaxes(0, 1), last
+
+
+def long_trace(ops: Ops, states: Any, tangents: Any) -> tuple:
+    return trace(ops, states, tangents, 16 * SEGMENT)
 
 
 def record(ops: Ops, states: Any) -> tuple:
@@ -83,3 +88,35 @@ def record(ops: Ops, states: Any) -> tuple:
         return x, (x,)
 
     return (ops.scan(body, states, SEGMENT)[1][0].swapaxes(0, 1),)
+
+
+def roll(ops: Ops, states: Any, reach: Any, steps: Any) -> tuple:
+    """Descends the speed by memoryless BFGS, moving no unit by more than `reach` at a time."""
+    xp = ops.xp
+
+    def dot(first: Any, second: Any) -> Any:
+        return (first * second).sum(axis=1, keepdims=True)
+
+    def body(_: Any, carry: tuple) -> tuple:
+        assert ops.gradient
+        x, value, slope, move, caution = carry
+        move = move * xp.minimum(
+            caution, reach[:, None] / (xp.abs(move).max(axis=1, keepdims=True) + 1e-30)
+        )
+        new_value, new_slope = ops.gradient(x + move)
+        change = new_slope - slope
+        better = new_value[:, None] < value
+        x, slope = xp.where(better, x + move, x), xp.where(better, new_slope, slope)
+        curvature = dot(move, change)
+        convex = curvature > 1e-30
+        scale = xp.where(convex, curvature / dot(change, change), 2.0)
+        along = xp.where(convex, dot(move, slope) / curvature, 0.0)
+        across = xp.where(convex, scale * dot(change, slope) / curvature, 0.0)
+        move = (across - 2 * along) * move + scale * (along * change - slope)
+        value = xp.where(better, new_value[:, None], value)
+        return x, value, slope, move, xp.where(better, 1.0, 0.4 * caution)
+
+    # The first pass moves nowhere and only fills in the value and slope, so it is compiled once.
+    blank, ones = xp.zeros_like(states), xp.ones_like(states[:, :1])
+    states, value, *_ = ops.loop(0, steps, body, (states, xp.inf * ones, blank, blank, ones))
+    return states, xp.sqrt(2 * value[:, 0])

@@ -18,6 +18,7 @@ class Map:
     noise = DOUBLE  # relative rounding error of one step on float64 states
     cheap = False  # whether a step costs so little that long orbits are free
     has_single = False  # whether float32 states run faster
+    has_gradient = False
     floor = 1.0  # lengths are judged against |state| + floor, so that zero has a size too
 
     def run(self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None) -> tuple:
@@ -26,6 +27,9 @@ class Map:
     def fit_scale(self, starts: np.ndarray) -> None:
         largest = max(float(starts.max()), -float(starts.min()))
         self.floor = float(np.clip(largest, 1e-9, 1.0)) if largest else 1.0
+
+    def suits_single(self, starts: np.ndarray) -> bool:
+        return self.has_single and self.floor > 1e-3 and max(starts.max(), -starts.min()) < 100
 
     def size(self, states: np.ndarray) -> np.ndarray:
         return largest(states) + self.floor
@@ -65,13 +69,11 @@ class Map:
 
 
 class HostMap(Map):
-    """A map that JAX cannot compile. Without `derive`, central differences stand in."""
+    """A map that JAX cannot compile. Central differences give its derivatives."""
 
-    def __init__(
-        self, apply: Callable, width: int, noise: float = DOUBLE, derive: Callable | None = None
-    ) -> None:
-        self.width, self.noise = width, noise
-        self._ops = kernels.Ops(np, apply, derive or self._differences, None, _loop, _scan)
+    def __init__(self, apply: Callable, width: int, gradient: Callable | None = None) -> None:
+        self.width, self.has_gradient = width, gradient is not None
+        self._ops = kernels.Ops(np, apply, self._differences, None, gradient, _loop, _scan)
 
     def run(self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None) -> tuple:
         with np.errstate(all="ignore"):

@@ -64,7 +64,7 @@ class Catalogue:
                 caught[rows] = self._converges(states[rows], index[rows], int(period))
         labels[caught] = owners[caught]
         rates = np.log(np.clip(self._multipliers, 1e-3, 1 - 1e-12)) / self._periods
-        rates[np.abs(self._multipliers - 1) < stability.NEUTRAL] = -np.inf
+        rates[np.abs(self._multipliers - 1) < solvers.NEUTRAL] = -np.inf
         return labels, np.log(SETTLED / (distance + 1e-300)) / rates[owners]
 
     def _converges(self, states: np.ndarray, index: np.ndarray, period: int) -> np.ndarray:
@@ -81,7 +81,7 @@ class Catalogue:
         linear = error <= 0.2 * np.minimum(margin * before, largest(actual - offsets))
         closer = np.einsum("ij,ij->i", actual, actual) < np.einsum("ij,ij->i", offsets, offsets)
         # At a neutral attractor the linearisation says nothing; its neighbourhood was probed.
-        return closer & (linear | (margin < stability.NEUTRAL))
+        return closer & (linear | (margin < solvers.NEUTRAL))
 
     def learn(self, states: np.ndarray, lags: np.ndarray) -> bool:
         """Solves for a cycle near each state. True if one of them is a new attractor."""
@@ -100,7 +100,7 @@ class Catalogue:
                 guesses
             )
             fixed = solvers.is_fixed(self.map, roots, lag)
-            slid = resting & (~fixed | (largest(roots - guesses) > NEAR * self.map.size(guesses)))
+            slid = resting & fixed & (largest(roots - guesses) > NEAR * self.map.size(guesses))
             self._add_continua(guesses[slid], lag)
             roots = roots[fixed]
             periods = solvers.least_periods(self.map, roots, lag)
@@ -118,7 +118,7 @@ class Catalogue:
             return
         laps, _ = solvers.distinct_laps(self.map, roots, period)
         values = stability.leading_eigenvalues(self.map, laps[:, 0], period)
-        neutral = np.abs(np.abs(values) - 1) < stability.NEUTRAL
+        neutral = np.abs(np.abs(values) - 1) < solvers.NEUTRAL
         for lap, value in zip(laps[~neutral], values[~neutral], strict=True):
             self.cycles.append(Cycle(lap, value, bool(abs(value) < 1)))
         extended = self._add_continua(laps[neutral, 0], period)
@@ -141,7 +141,7 @@ class Catalogue:
         for lap, steps, value, dimension in zip(
             laps, least, values, dimensions[extended], strict=True
         ):
-            attracts = bool(abs(value) < 1 + stability.NEUTRAL)
+            attracts = bool(abs(value) < 1 + solvers.NEUTRAL)
             self.cycles.append(Cycle(lap[:steps], value, attracts, int(dimension)))
         self._index()
         return extended

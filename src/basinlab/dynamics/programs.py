@@ -35,6 +35,11 @@ class Program:
         )
 
     @property
+    def has_while_loop(self) -> bool:
+        """JAX cannot backpropagate through one."""
+        return any(equation.primitive.name == "while" for equation in _equations(self.jaxpr))
+
+    @property
     def rounds_to_single(self) -> bool:
         return any(
             equation.params.get("new_dtype") == np.float32

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from basinlab.dynamics import continua, geometry, solvers
-from basinlab.dynamics.checks import as_array, as_count, as_starts
+from basinlab.dynamics.checks import as_array, as_count, as_starts, as_states
 from basinlab.dynamics.descent import descend
 from basinlab.dynamics.maps import Map, largest
 from basinlab.dynamics.search_results import Continuum, FixedPoints
-from basinlab.dynamics.stability import NEUTRAL
 from basinlab.dynamics.steps import Step, under
 from basinlab.dynamics.systems import System, prepare
 from basinlab.errors import InputError
@@ -44,16 +43,9 @@ def starts_from(
 
     `trajectories` has states along its last axis, or is a list of such arrays of any lengths.
     """
-    parts = trajectories if isinstance(trajectories, list) else [trajectories]
-    arrays = [as_array(part, "trajectories") for part in parts]
-    shapes = {array.shape[-1:] for array in arrays}
-    if len(shapes) != 1 or shapes & {(), (0,)}:
-        raise InputError(
-            f"The trajectories must hold states of one width, but got {sorted(shapes)}."
-        )
+    states = as_states(trajectories, "trajectories")
     if not noise >= 0:
         raise InputError(f"noise must be zero or more, but got {noise}.")
-    states = as_starts(np.vstack([a.reshape(-1, a.shape[-1]) for a in arrays]), "recorded states")
     random = np.random.default_rng(seed)
     count = as_count(count, "count")
     drawn = states[random.choice(len(states), count, replace=count > len(states))]
@@ -66,15 +58,13 @@ def _search(step: Any, starts: np.ndarray, period: int) -> FixedPoints:
     ends, counts = descend(map, system.encode(starts), period)
     speeds = largest(solvers.residuals(map, ends, period))
     fixed = speeds <= period * map.tolerance(ends)
-    # Rounded weights leave a line of fixed points fixed only to about their own precision.
-    nearly = ~fixed & (speeds <= NEUTRAL * map.size(ends))
-    fixed[nearly] = continua.dimensions(map, ends[nearly], period) > 0
-    slow = ends[~fixed & (speeds <= SLOW * map.size(ends))]
+    slow = ~fixed & (speeds <= SLOW * map.size(ends))
 
     kept = np.flatnonzero(fixed)
     kept = kept[np.argsort(speeds[kept], kind="stable")]
     kept = kept[solvers.least_periods(map, ends[kept], period) == period]
     laps, counts, sets = _distinct(map, ends[kept], counts[kept], period)
+    slow = ends[slow]
 
     states = system.decode(laps.reshape(-1, map.width)).reshape(len(laps), period, starts.shape[1])
     order = geometry.reading_order(states[:, 0])

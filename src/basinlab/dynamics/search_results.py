@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from basinlab.dynamics import stability
+from basinlab.dynamics import solvers, stability
 from basinlab.dynamics.storage import Saveable
 from basinlab.dynamics.wording import counted, state_text, table_text
 
@@ -83,7 +83,7 @@ class FixedPoints(Saveable):
     @property
     def unstable_dims(self) -> np.ndarray:
         """How many eigenvalues lie outside the unit circle."""
-        return (np.abs(self.eigenvalues) > 1 + stability.NEUTRAL).sum(axis=1)
+        return (np.abs(self.eigenvalues) > 1 + solvers.NEUTRAL).sum(axis=1)
 
     @property
     def dimensions(self) -> np.ndarray:
@@ -96,7 +96,7 @@ class FixedPoints(Saveable):
     @property
     def kinds(self) -> np.ndarray:
         """Each is "stable", "saddle", "repeller", or "marginal" if linearisation cannot tell."""
-        inside = (np.abs(self.eigenvalues) < 1 - stability.NEUTRAL).sum(axis=1)
+        inside = (np.abs(self.eigenvalues) < 1 - solvers.NEUTRAL).sum(axis=1)
         outside, width = self.unstable_dims, self.laps.shape[2]
         return np.select(
             [inside == width, outside == width, outside > 0],

@@ -48,8 +48,9 @@ class Settler:
         """Each start's label, and its steps to settle."""
         count = len(starts)
         self._labels, self._times = np.full(count, UNRESOLVED), np.full(count, np.nan)
-        single = self.map.has_single and self.map.floor > 1e-3 and np.abs(starts).max() < 1e10
-        states = starts.astype(np.float32 if single else np.float64)
+        states = starts.astype(
+            np.float32 if self.map.suits_single(starts) and not self.map.cheap else np.float64
+        )
         blank = np.zeros(count)
         orbits = _Orbits(np.arange(count), states, blank + 1e-3, np.full(count, -1), *[blank] * 5)
         self._time, retry, examination = 0, 64, FIRST_EXAMINATION

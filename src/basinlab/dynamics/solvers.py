@@ -5,6 +5,7 @@ import numpy as np
 from basinlab.dynamics import geometry
 from basinlab.dynamics.maps import Map, largest
 
+NEUTRAL = 1e-6  # a multiplier this close to 1 decides nothing: float32 weights blur it as much
 JACOBIAN_NUMBERS = 2**22  # held at once
 
 
@@ -59,8 +60,38 @@ def _damped_move(slope: np.ndarray, error: np.ndarray, damping: np.ndarray) -> n
     slope = np.nan_to_num(slope, nan=0, posinf=0, neginf=0)
     normal = slope.swapaxes(1, 2) @ slope
     diagonal = np.einsum("nii->ni", normal)
-    diagonal += (damping + 1e-15 * diagonal.max(axis=1) + 1e-300)[:, None]
+    diagonal += (damping + 1e-15 * diagonal.max(axis=1) + 1e-18)[:, None]
     return -np.linalg.solve(normal, slope.swapaxes(1, 2) @ error[..., None])[..., 0]
+
+
+@np.errstate(all="ignore")
+def newton(map: Map, states: np.ndarray, period: int = 1, iterations: int = 16) -> np.ndarray:
+    """Newton's method with a cap on its moves. It crosses curved valleys where descent crawls."""
+    states, active = states.copy(), np.arange(len(states))
+    leader, sizes = active.copy(), map.size(states)
+    for _ in range(iterations):
+        error = residuals(map, states[active], period)
+        going = (largest(error) > 0.1 * map.tolerance(states[active])) & (
+            map.size(states[active]) < 3 * sizes[active]
+        )
+        active, error = active[going], error[going]
+        if not len(active):
+            break
+        move = np.empty_like(error)
+        for rows in chunks(len(active), map.width):
+            slope = np.nan_to_num(map.jacobians(states[active[rows]], period), copy=False)
+            np.einsum("nii->ni", slope)[:] -= 1 + 1e-13 * np.pi  # never exactly singular
+            move[rows] = np.linalg.solve(slope, error[rows, :, None])[..., 0]
+        length = largest(move)
+        states[active] -= move * np.minimum(1, 0.3 * sizes[active] / length)[:, None]
+        # States that have come much nearer to each other than their last move go on as one.
+        order = np.argsort(length)
+        active, radii = active[order], 0.3 * np.minimum(length[order], 0.1 * sizes[active[order]])
+        heads, owner = geometry.thin(states[active], np.nan_to_num(radii))
+        leader[active], active = active[heads][owner], active[heads]
+    while (leader != leader[leader]).any():
+        leader = leader[leader]
+    return states[leader]
 
 
 @np.errstate(all="ignore")
@@ -115,9 +146,14 @@ def least_periods(map: Map, states: np.ndarray, period: int) -> np.ndarray:
     if period == 1:
         return np.ones(len(states), int)
     divisors = np.array([lag for lag in range(1, period + 1) if period % lag == 0])
-    gaps = largest(map.orbits(states, period)[:, divisors] - states[:, None])
-    returned = gaps <= max(1e-8, 100 * map.noise) * map.size(states)[:, None]
-    returned[:, -1] = True
+    laps, sizes = map.orbits(states, period - 1), map.size(states)[:, None]
+    gaps = np.stack([largest(np.roll(laps, q, 1) - laps).max(axis=1) for q in divisors], axis=1)
+    returned = gaps <= max(1e-8, 100 * map.noise) * sizes
+    # Exactly at a doubling, rounding splits the shorter cycle into a tiny false one.
+    for row in np.flatnonzero(((gaps < 1e-3 * sizes) & ~returned).any(axis=1)):
+        values = np.linalg.eigvals(np.nan_to_num(map.jacobians(states[[row]], period)))
+        if np.abs(values - 1).min() < NEUTRAL:
+            returned[row] = gaps[row] < 1e-3 * sizes[row]
     return divisors[returned.argmax(axis=1)]
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from basinlab.dynamics.maps import Map
 from basinlab.dynamics.solvers import chunks
 
-NEUTRAL = 1e-6  # a multiplier this close to 1 decides nothing: float32 weights blur it as much
 DENSE = 48  # up to this width, a full spectrum costs no more than an estimate
 
 

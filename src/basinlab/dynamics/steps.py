@@ -9,7 +9,7 @@ import numpy as np
 
 from basinlab.dynamics.checks import as_input
 from basinlab.dynamics.jax_maps import JaxMap
-from basinlab.dynamics.maps import DOUBLE, HostMap, Map, check_next_state
+from basinlab.dynamics.maps import HostMap, Map, check_next_state
 from basinlab.errors import InputError
 
 
@@ -79,7 +79,7 @@ class NumpyStep(Step):
                 host.noise = max(host.noise, check_next_state(rows[0].shape, rows[0].dtype, width))
             return np.array(rows, np.float64) if rows else states
 
-        host = HostMap(apply, width, DOUBLE)
+        host = HostMap(apply, width)
         return host
 
 

@@ -1,6 +1,7 @@
 """Results as files: NumPy's .npz, holding arrays and one JSON description. Nothing is pickled."""
 
 import importlib
+import io
 import json
 import zipfile
 from dataclasses import fields, is_dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from basinlab.errors import InputError
+from basinlab.files import write_atomically
 
 FORMAT = 1
 DESCRIPTION = "basinlab_dynamics"
@@ -28,21 +30,21 @@ MODULES = {
 
 
 class Saveable:
-    def save(self, path: str | Path, *, overwrite: bool = False) -> Path:
-        """Writes the result to `path`, for `basinlab.dynamics.load`."""
+    def to_bytes(self) -> bytes:
         arrays: dict[str, Any] = {}
         description = json.dumps({"format": FORMAT, "result": _pack(self, arrays)})
         arrays[DESCRIPTION] = np.frombuffer(description.encode(), np.uint8)
+        buffer = io.BytesIO()
+        np.savez(buffer, **arrays)
+        return buffer.getvalue()
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> Path:
+        """Writes the result to a file that `basinlab.load` reads."""
         path = Path(path)
-        if path.exists() and not overwrite and not is_saved_result(path):
-            raise InputError(
-                f"{path} exists and is not a saved result. Choose another name, or pass "
-                "overwrite=True."
-            )
-        unfinished = path.with_name(path.name + ".partial")
-        with unfinished.open("wb") as file:
-            np.savez(file, **arrays)
-        return unfinished.replace(path)
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another name, or pass overwrite=True.")
+        write_atomically(path, self.to_bytes())
+        return path
 
 
 def is_saved_result(path: str | Path) -> bool:
@@ -58,15 +60,19 @@ def load(path: str | Path) -> Any:
         raise InputError(f"There is no file {path}.")
     if not is_saved_result(path):
         raise InputError(f"{path} is not a result saved by basinlab.dynamics.")
+    return from_bytes(Path(path).read_bytes(), str(path))
+
+
+def from_bytes(content: bytes, name: str = "The result") -> Any:
     try:
-        with np.load(path, allow_pickle=False) as arrays:
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             description = json.loads(arrays[DESCRIPTION].tobytes())
             if description["format"] == FORMAT:
                 return _unpack(description["result"], arrays)
-    except (KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged: {error!r}") from error
+    except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{name} is damaged: {error!r}") from error
     raise InputError(
-        f"{path} has format {description['format']}, but this basinlab reads format {FORMAT}."
+        f"{name} has format {description['format']}, but this basinlab reads format {FORMAT}."
     )
 
 

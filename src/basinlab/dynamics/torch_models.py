@@ -81,7 +81,25 @@ class TorchStep(Step):
             with _evaluating():
                 return batched(torch.tensor(states)).reshape(len(states), -1).cpu().numpy()
 
-        return HostMap(apply, width)
+        def gradient(states: np.ndarray) -> tuple:
+            with _evaluating(), torch.enable_grad():
+                x = torch.tensor(states, requires_grad=True)
+                speeds = 0.5 * (batched(x.clone()).reshape(x.shape) - x).square().sum(dim=1)
+                return speeds.detach().numpy(), torch.autograd.grad(speeds.sum(), x)[0].numpy()
+
+        host = HostMap(apply, width)
+        return HostMap(apply, width, gradient) if square and _agrees(host, gradient) else host
+
+
+def _agrees(host: Map, gradient: Callable) -> bool:
+    """Whether autograd is right here; `detach`, `no_grad` or work in place would mislead it."""
+    state, direction = np.random.default_rng(0).uniform(0.1, 0.9, (2, 1, host.width))
+    image, slope = host.push(state, direction[:, None])
+    try:
+        claimed = np.sum(gradient(state)[1] * direction)
+    except RuntimeError:
+        return False
+    return bool(np.isclose(claimed, np.sum((image - state) * (slope[:, 0] - direction)), rtol=1e-4))
 
 
 def _batched(function: Callable, width: int, square: bool) -> Callable:

@@ -1,0 +1,78 @@
+"""Pictures of sweeps."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import PercentFormatter
+
+from basinlab.dynamics import drawing
+from basinlab.dynamics.state_plots import NAMED
+from basinlab.dynamics.sweep_results import Sweep
+from basinlab.errors import InputError
+
+MARKERS = {
+    "fold": "v",
+    "period_doubling": "s",
+    "neimark_sacker": "o",
+    "branch_point": "D",
+    "border_collision": "^",
+}
+
+
+def plot_diagram(sweep: Sweep, ax: Any, unit: int | None) -> Any:
+    ax = drawing.axes_or_new(ax)
+    ax.set_xlabel(sweep.name, parse_math=False)
+    by_branch: dict[int, list] = {}
+    for value, census, ids in zip(sweep.values, sweep.censuses, sweep.branches, strict=True):
+        for attractor, branch in zip(census.attractors, ids.tolist(), strict=True):
+            by_branch.setdefault(branch, []).append((value, attractor))
+    if not by_branch:
+        ax.set_title("No attractor was reached")
+        return ax
+    states = np.vstack([one.points[-16:] for own in by_branch.values() for _, one in own])
+    width = states.shape[1]
+    if unit is None and width > 2:
+        view = drawing.View.of(states, 1)
+    elif (unit := unit or 0) in range(width):
+        view = drawing.View(np.zeros(width), np.eye(1, width, unit), (f"unit {unit}",))
+    else:
+        raise InputError(f"unit must be from 0 to {width - 1}, but got {unit!r}.")
+    colours = drawing.colours(max(by_branch) + 1)
+    for branch, own in by_branch.items():
+        for periodic, size in ((True, 4), (False, 1)):
+            part = [(value, one.points) for value, one in own if bool(one.period) == periodic]
+            if part:
+                x = np.concatenate([np.full(len(points), value) for value, points in part])
+                y = view(np.vstack([points for _, points in part]))[0]
+                ax.plot(x, y, ".", ms=size, mew=0, color=colours[branch], rasterized=True)
+        if branch < NAMED:
+            ax.plot([], [], ".", color=colours[branch], label=f"branch {branch}")
+    for event in sweep.bifurcations:
+        label = event.kind.replace("neimark_sacker", "Neimark-Sacker").replace("_", " ")
+        ax.plot(
+            event.value, view(event.point)[0], MARKERS[event.kind], mfc="none", mec="k", label=label
+        )
+    ax.set_ylabel(view.names[0])
+    drawing.add_legend(ax)
+    return ax
+
+
+def plot_shares(sweep: Sweep, ax: Any) -> Any:
+    ax = drawing.axes_or_new(ax)
+    count = 1 + max(int(ids.max(initial=-1)) for ids in sweep.branches)
+    shares = np.zeros((count + 2, len(sweep.values)))
+    for column, (census, ids) in enumerate(zip(sweep.censuses, sweep.branches, strict=True)):
+        shares[ids, column] = [attractor.share for attractor in census.attractors]
+        shares[-2:, column] = census.diverged.mean(), census.unresolved.mean()
+    names = [f"branch {branch}" if branch < NAMED else "" for branch in range(count)]
+    names += [
+        name * bool(row.any())
+        for name, row in zip(("diverged", "unresolved"), shares[-2:], strict=True)
+    ]
+    colours = [*drawing.colours(count), drawing.DIVERGED_COLOUR, drawing.UNRESOLVED_COLOUR]
+    ax.stackplot(sweep.values, shares, labels=names, colors=colours, step="mid")
+    ax.set_xlabel(sweep.name, parse_math=False)
+    ax.set(ylabel="share of starts", ylim=(0, 1), xmargin=0)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    drawing.add_legend(ax)
+    return ax
