@@ -71,6 +71,7 @@ def afex(folder):
         table(subjects, within, (3,)).to_csv(folder / "afex.csv", index=False)
         peer = float(subprocess.check_output(["Rscript", "-e", AFEX, folder / "afex.csv"]))
         report(f"afex {within} x (3,)", pd.read_csv(folder / "afex.csv"), peer)
+        report("  a string object per cell", table(subjects, within, (3,)), peer)
 
 
 def pingouin(folder):
@@ -100,13 +101,13 @@ def run_command(path, repeats):
 
 def scaling(folder):
     for subjects in (1_000, 10_000, 100_000):
-        frame = table(subjects, (2, 5), (3,))
+        table(subjects, (2, 5), (3,)).to_csv(folder / "large.csv", index=False)
+        frame = pd.read_csv(folder / "large.csv")
         seconds = ours(frame, 3)
         tracemalloc.start()
         analyse(frame)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        frame.to_csv(folder / "large.csv", index=False)
         whole = run_command(folder / "large.csv", 1)
         print(f"{len(frame):9,} rows {seconds * 1e3:7.1f} ms {peak / 1e6:6.1f} MB", end="")
         print(f", as a command {whole:.2f} s")

@@ -1,6 +1,6 @@
 """False positives, interval coverage and power of `basinlab.stats`, by simulation.
 
-    python benchmarks/anova_calibration.py [--runs 2000]
+    python benchmarks/anova_calibration.py [--runs 1000]
 
 Every scenario has two within factors (2 x 4) and one between. No effect is real, except that
 "other effects" has large ones in the terms that are not counted.
@@ -108,7 +108,7 @@ def power(runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=1000)
     runs = parser.parse_args().runs
     false_positives(runs)
     power(runs)

@@ -10,6 +10,7 @@ from basinlab.errors import InputError
 from basinlab.stats.design import Factor
 
 MAX_LEVELS = 2_000
+PROBED_ROWS = 600
 SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -69,8 +70,10 @@ def read_labels(column: pd.Series) -> tuple[np.ndarray, list]:
 def _factorize(column: pd.Series) -> tuple[np.ndarray, np.ndarray | pd.Index]:
     if column.dtype != object and getattr(column.dtype, "storage", None) != "python":
         return pd.factorize(column)
-    # Rows mostly share their string objects, and addresses hash several times faster than text.
     objects = np.asarray(column)
+    if len(set(map(id, objects[:PROBED_ROWS]))) > PROBED_ROWS // 3:
+        return pd.factorize(objects, size_hint=1024)
+    # Rows read from a file share their string objects, and addresses hash faster than text.
     aligned = np.frombuffer(objects.tobytes(), np.intp) >> 4  # no object is under 16 bytes
     by_address, addresses = pd.factorize(aligned, size_hint=1024)
     example = np.empty(len(addresses), np.intp)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from basinlab.stats.typeset import Display, typeset
+from basinlab.stats.typeset import printable as printable
 
 
 def number(value: float) -> str:

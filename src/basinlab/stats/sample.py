@@ -80,7 +80,7 @@ def gather(
     for name in [*([] if subject is None else [subject]), *between]:
         refuse_summary_row(columns[name], is_subject=name == subject)
     if subject is None:
-        codes, labels = np.arange(len(scores)), columns[dv].index.tolist()
+        codes, labels = np.arange(len(scores)), columns[dv].index
     else:
         codes, labels = read_labels(columns[subject])
     cell, within_factors = _cross([columns[name] for name in within], len(scores), notes)
