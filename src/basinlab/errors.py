@@ -1,4 +1,4 @@
-"""The one error type that every package shares."""
+"""The error types that every package shares."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Input that basinlab cannot use. The message names the cause and the fix."""
+
+
+class RunError(RuntimeError):
+    """A run that had to stop for a reason other than its input. What it finished is saved."""
 
 
 def suggest(name: object, valid: Iterable[object]) -> str:

@@ -4,8 +4,8 @@ import sys
 
 import typer
 
-from basinlab.cli import stats
-from basinlab.errors import InputError
+from basinlab.cli import stats, studies
+from basinlab.errors import InputError, RunError
 
 app = typer.Typer(
     help="Train recurrent networks in stages, test what each stage changed, map its attractors.",
@@ -16,11 +16,10 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _group() -> None:
-    pass
-
-
+app.command()(studies.run)
+app.command("list")(studies.list_studies)
+app.command()(studies.new)
+app.command()(studies.report)
 app.command()(stats.anova)
 app.command()(stats.power)
 
@@ -28,6 +27,6 @@ app.command()(stats.power)
 def main() -> None:
     try:
         app()
-    except (InputError, OSError) as error:
+    except (InputError, OSError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, RunError) else 2)

@@ -1,7 +1,7 @@
 """Training an ensemble through one stage, on whichever engine suits it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,10 @@ class Schedule:
     checkpoints: tuple[int, ...] = ()
     on_progress: Callable[[float], None] = lambda share: None
 
+    def part(self, number: int, parts: int) -> "Schedule":
+        """The schedule of one of several equal parts of the work, counted from 0."""
+        return replace(self, on_progress=lambda share: self.on_progress((number + share) / parts))
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -41,12 +45,12 @@ class Trained:
     checkpoints: dict[int, Any] = field(default_factory=dict)  # by epoch
 
 
-def kernel_applies(network: Any, rule: Rule, examples: Examples) -> bool:
+def kernel_applies(network: Any, rule: Rule, masked: bool) -> bool:
     """The lane kernel does plain online SGD on the squared error of logistic Elman networks."""
     optimiser = rule.optimiser
     plain = isinstance(optimiser, SGD) and rule == Rule(optimiser=SGD(rate=optimiser.rate), batch=1)
     logistic_elman = type(network) is Elman and network.activation == "logistic"
-    return plain and logistic_elman and examples.mask is None
+    return plain and logistic_elman and not masked
 
 
 def descend(learners: Sequence[Learner], rule: Rule, schedule: Schedule) -> list[Trained]:
@@ -101,7 +105,7 @@ def _ensemble(
     learners: Sequence[Learner], rule: Rule, schedule: Schedule, examples: Examples
 ) -> Any:
     networks = [learner.network for learner in learners]
-    if schedule.use_kernel and kernel_applies(networks[0], rule, examples):
+    if schedule.use_kernel and kernel_applies(networks[0], rule, examples.mask is not None):
         from basinlab.training.lanes.ensemble import LaneEnsemble  # Numba is slow to import
 
         assert isinstance(rule.optimiser, SGD)

@@ -1,0 +1,17 @@
+"""The tasks that a study can name."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from basinlab.data.tasks.array_files import Arrays
+from basinlab.data.tasks.base import Files, Sizes, Task
+from basinlab.data.tasks.counting import Counting
+from basinlab.data.tasks.generated import FlipFlop, Function, NeuroGym
+from basinlab.data.tasks.pictures import Images
+
+AnyTask = Annotated[
+    Counting | FlipFlop | Arrays | Function | NeuroGym | Images, Field(discriminator="kind")
+]
+
+__all__ = ["AnyTask", "Files", "Sizes", "Task"]

@@ -1,0 +1,88 @@
+"""Sequences that a user saved with NumPy."""
+
+import zipfile
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, fingerprint_of
+from basinlab.data.tasks.sequences import as_sequences, class_names
+from basinlab.errors import InputError
+from basinlab.examples import Examples, Source, reshuffled
+from basinlab.seeds import Seeds
+
+MAX_BYTES = 2 * 10**9
+_SPELLINGS = {"input": "inputs", "x": "inputs", "target": "targets", "y": "targets"}
+_SPELLINGS |= {"masks": "mask", "length": "lengths"}
+
+
+def read_arrays(file: str) -> dict[str, np.ndarray]:
+    """The arrays of a .npz file by their usual names. A .npy file's one array is `inputs`."""
+    if not Path(file).is_file():
+        raise InputError(f"There is no file {file}.")
+    try:
+        loaded = np.load(file, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"inputs": loaded}
+        with loaded:
+            size = sum(member.file_size for member in loaded.zip.infolist())
+            if size > MAX_BYTES:
+                raise ValueError(f"it holds {size / 1e9:.1f} GB, over the limit of 2 GB")
+            arrays = {_SPELLINGS.get(key.lower(), key.lower()): loaded[key] for key in loaded}
+            if len(arrays) < len(loaded):
+                raise ValueError(f"two of {', '.join(loaded)} name the same array")
+            return arrays
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{file} cannot be read as numeric NumPy arrays ({error}). Save them with "
+            "numpy.savez; pad sequences of unequal length and add `lengths`."
+        ) from error
+
+
+class Arrays(TaskSettings):
+    kind: Literal["arrays"] = "arrays"
+    file: str
+    classes: int | None = Field(None, ge=2)
+    held_out: float = Field(0.2, ge=0, lt=1)
+    tolerance: PositiveFloat = 0.5
+
+    shared_keys: ClassVar = ("held_out",)
+    data_key: ClassVar = "file"
+
+    def open(self, files: Files) -> Task:
+        return ArrayTask(self, files.read(_read_sequences, self.file, self.classes))
+
+
+def _read_sequences(file: str, classes: int | None) -> Examples:
+    return as_sequences(read_arrays(file), file, classes)
+
+
+class ArrayTask(Task):
+    """Each replicate holds out its own random sequences. With none held out, tests use all."""
+
+    def __init__(self, settings: Arrays, examples: Examples):
+        self._examples = examples
+        count, steps, inputs = examples.inputs.shape
+        self._held_out = int(np.ceil(settings.held_out * count))
+        if self._held_out == count:
+            raise InputError(f"{settings.file} has too few sequences to hold any out.")
+        self.sizes = Sizes(inputs, examples.targets.shape[-1], count - self._held_out, steps)
+        self.tolerance, self.classes = settings.tolerance, class_names(settings.classes)
+        self.masked = examples.mask is not None
+        self.fingerprint = fingerprint_of(*examples)
+        self.description = (
+            f"{count:,} sequences of up to {steps} steps from {Path(settings.file).name}, "
+            f"{self._held_out:,} of them held out in each replicate."
+        )
+
+    def _rows(self, seeds: Seeds) -> np.ndarray:
+        return seeds.own("split").permutation(self._examples.size)
+
+    def source(self, seeds: Seeds, stage: str) -> Source:
+        training = self._examples.take(self._rows(seeds)[self._held_out :])
+        return lambda number: reshuffled(training, seeds.own("data", stage, number))
+
+    def test(self, seeds: Seeds) -> Examples:
+        return self._examples.take(self._rows(seeds)[: self._held_out or None])

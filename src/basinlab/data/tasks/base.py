@@ -1,0 +1,94 @@
+"""What a task supplies. `TaskSettings` is its table in a study; `open` makes the `Task`."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from basinlab.examples import Examples, Source
+from basinlab.seeds import Seeds
+from basinlab.settings import Settings
+
+
+class Sizes(NamedTuple):
+    inputs: int
+    outputs: int
+    per_epoch: int
+    steps: int | None  # None for samples that an autoassociator reproduces
+
+
+class Files:
+    """Remembers what was read while one study is planned, since its cells share their files."""
+
+    def __init__(self) -> None:
+        self._read: dict[Hashable, Any] = {}
+
+    def read(self, reader: Callable[..., Any], *arguments: Hashable, **options: Hashable) -> Any:
+        key = reader, arguments, tuple(options.items())
+        if key not in self._read:
+            self._read[key] = reader(*arguments, **options)
+        return self._read[key]
+
+
+class Task(ABC):
+    """Makes examples. It is sent to workers, so it holds all it needs and opens no file."""
+
+    sizes: Sizes
+    description: str  # one sentence for the report
+    notes: tuple[str, ...] = ()
+    fingerprint = ""  # of whatever came from outside the settings
+    exhibit = "sequence"  # which picture shows a network at this task
+    classes: tuple[str, ...] = ()
+    image_shape: tuple[int, ...] | None = None
+    tolerance = 0.5
+    masked = False
+    runs_user_code = False
+    same_size_in_replicates = True  # or else networks cannot be trained side by side
+
+    @abstractmethod
+    def source(self, seeds: Seeds, stage: str) -> Source:
+        """The training data of one replicate in one stage."""
+
+    @abstractmethod
+    def test(self, seeds: Seeds) -> Examples:
+        """Examples to measure a network on."""
+
+    def seen(self, seeds: Seeds, stage: str, epochs: int) -> Examples:
+        """Examples that were trained on, from within the first `epochs` of a stage."""
+        return self._epoch(seeds, stage, int(seeds.own("seen", stage).integers(epochs)))
+
+    def right(self, outputs: np.ndarray, examples: Examples) -> np.ndarray:
+        """Whether each example, at each of its steps, is answered correctly."""
+        if self.classes and self.sizes.steps is not None:
+            return outputs.argmax(-1) == examples.targets.argmax(-1)
+        close = np.abs(outputs - examples.targets) < self.tolerance
+        return (close if examples.mask is None else close | (examples.mask == 0)).all(-1)
+
+    def annotate(self, outputs: np.ndarray, example: Examples) -> dict[str, np.ndarray]:
+        """Whatever else the task's own picture of one example needs."""
+        return {}
+
+    def _epoch(self, seeds: Seeds, stage: str, epoch: int) -> Examples:
+        source = self.source(seeds, stage)
+        number, row = divmod(epoch, len(source(0).order))
+        examples, order = source(number)
+        return examples.take(order[row])
+
+
+class TaskSettings(Settings):
+    # Keys that a stage or test set may not change, because test data could then leak into training.
+    shared_keys: ClassVar[tuple[str, ...]] = ()
+    data_key: ClassVar[str | None] = None  # the key that --data sets
+
+    @abstractmethod
+    def open(self, files: Files) -> Task: ...
+
+
+def fingerprint_of(*arrays: np.ndarray | None) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        if array is not None:
+            digest.update(repr(array.shape).encode() + np.ascontiguousarray(array).tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,155 @@
+"""Tasks that draw new sequences for every epoch: the flip-flop, a user's function, NeuroGym."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, fingerprint_of
+from basinlab.data.tasks.sequences import as_sequences, class_names
+from basinlab.errors import InputError
+from basinlab.examples import Block, Examples, Source, epochs_per_block, in_sequence
+from basinlab.seeds import Seeds
+from basinlab.usercode import Code, UserCode
+
+Draw = Callable[[np.random.Generator, int], Examples]
+
+
+class Generated(TaskSettings):
+    per_epoch: int = Field(64, ge=1, le=1_000_000)
+    test_size: int = Field(256, ge=1, le=1_000_000)
+    tolerance: PositiveFloat = 0.5
+
+
+class GeneratedTask(Task):
+    def __init__(self, settings: Generated, draw: Draw, description: str, classes: int | None):
+        self.settings, self._draw, self.description = settings, draw, description
+        self.tolerance, self.classes = settings.tolerance, class_names(classes)
+        probe = draw(np.random.default_rng(0), 2)
+        _, steps, inputs = probe.inputs.shape
+        self.sizes = Sizes(inputs, probe.targets.shape[-1], settings.per_epoch, steps)
+        self.masked = probe.mask is not None
+        self.fingerprint = fingerprint_of(*probe)
+        if self.fingerprint != fingerprint_of(*draw(np.random.default_rng(0), 2)):
+            raise InputError(
+                "The task gave different data for the same seed, so twins would not share their "
+                "data. Draw every random number from the `rng` that the function receives."
+            )
+
+    def source(self, seeds: Seeds, stage: str) -> Source:
+        per_epoch = self.sizes.per_epoch
+        count = per_epoch * epochs_per_block(per_epoch)
+
+        def block(number: int) -> Block:
+            return in_sequence(self._draw(seeds.own("data", stage, number), count), per_epoch)
+
+        return block
+
+    def test(self, seeds: Seeds) -> Examples:
+        return self._draw(seeds.own("test"), self.settings.test_size)
+
+
+class FlipFlop(Generated):
+    """Each output holds the sign of the last pulse on its input. All inputs pulse at the start."""
+
+    kind: Literal["flipflop"] = "flipflop"
+    bits: int = Field(3, ge=1, le=1000)
+    steps: int = Field(50, ge=1, le=100_000)
+    pulse_rate: float = Field(0.1, ge=0, le=1)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Examples:
+        chance = rng.random((self.steps, count, self.bits), np.float32)
+        rate = np.full((self.steps, 1, 1), self.pulse_rate, np.float32)
+        rate[0] = 1
+        pulses = (chance < rate) - np.float32(2) * (chance < rate / 2)
+        held = pulses.copy()
+        for step in range(1, self.steps):
+            held[step] += held[step - 1] * (pulses[step] == 0)
+        return Examples(pulses.swapaxes(0, 1), held.swapaxes(0, 1))
+
+    def open(self, files: Files) -> Task:
+        description = (
+            f"The {self.bits}-bit flip-flop over {self.steps} steps, with a pulse on each input in "
+            f"{self.pulse_rate:.0%} of steps."
+        )
+        return GeneratedTask(self, self.draw, description, None)
+
+
+class Function(Generated):
+    """`function(rng, count, **options)` returns inputs and targets, and perhaps a mask."""
+
+    kind: Literal["function"] = "function"
+    function: Code
+    options: dict[str, Any] = Field(default_factory=dict)
+    classes: int | None = Field(None, ge=2)
+    steps: PositiveInt | None = None  # shorter sequences are padded to this length
+
+    def open(self, files: Files) -> Task:
+        code = UserCode(self.function)
+        description = f"Sequences made by the function {code.name.rpartition(':')[2]}."
+        task = GeneratedTask(self, partial(self._draw, code), description, self.classes)
+        task.fingerprint += code.fingerprint
+        task.runs_user_code = True
+        return task
+
+    def _draw(self, code: UserCode, rng: np.random.Generator, count: int) -> Examples:
+        made = code(rng, count, **self.options)
+        if isinstance(made, tuple):
+            made = dict(zip(("inputs", "targets", "mask"), made, strict=False))
+        if not isinstance(made, dict):
+            raise InputError(f"{code.name} must return (inputs, targets), not {type(made)}.")
+        examples = as_sequences(made, code.name, self.classes, self.steps, fixed_length=True)
+        if examples.size != count:
+            raise InputError(
+                f"{code.name} was asked for {count} sequences but made {examples.size}."
+            )
+        return examples
+
+
+class NeuroGym(Generated):
+    """Trials of a supervised NeuroGym task, end to end, cut into sequences of `steps`."""
+
+    kind: Literal["neurogym"] = "neurogym"
+    name: str
+    options: dict[str, Any] = Field(default_factory=dict)
+    steps: int = Field(100, ge=1, le=100_000)
+
+    def open(self, files: Files) -> Task:
+        description = f"The NeuroGym task {self.name}, in sequences of {self.steps} steps."
+        return GeneratedTask(self, self._draw, description, self._classes(self._environment()))
+
+    def _environment(self) -> Any:
+        try:
+            import neurogym
+        except ImportError:
+            raise InputError("NeuroGym tasks need the extra: install basinlab[neurogym].") from None
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about rendering, which is not used
+                return neurogym.make(self.name, **self.options).unwrapped
+        except Exception as error:
+            raise InputError(f"NeuroGym cannot make '{self.name}': {error}") from error
+
+    @staticmethod
+    def _classes(environment: Any) -> int | None:
+        return int(environment.action_space.n) if hasattr(environment.action_space, "n") else None
+
+    def _draw(self, rng: np.random.Generator, count: int) -> Examples:
+        environment = self._environment()
+        environment.seed(int(rng.integers(2**32)))
+        inputs, targets = [], []
+        for _ in range(count):
+            seen: list[np.ndarray] = []
+            wanted: list[np.ndarray] = []
+            while len(seen) < self.steps:
+                environment.new_trial()
+                if not hasattr(environment, "gt"):
+                    raise InputError(f"'{self.name}' has no targets: it is learnt from reward.")
+                seen.extend(environment.ob)
+                wanted.extend(environment.gt)
+            inputs.append(seen[: self.steps])
+            targets.append(wanted[: self.steps])
+        arrays = {"inputs": np.array(inputs), "targets": np.array(targets)}
+        return as_sequences(arrays, self.name, self._classes(environment))

@@ -1,0 +1,84 @@
+"""Images for an autoassociator to reproduce."""
+
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from basinlab.data.images import ImageSet, load_images
+from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
+from basinlab.errors import InputError
+from basinlab.examples import Examples, Source, reshuffled
+from basinlab.seeds import Seeds
+
+# The built-in stand-in for the attractor paper's small set.
+_SMALL_SET = "synthetic-faces-small"
+_SMALL_SET_SELECTION = {"people": 10, "labels": ("neutral", "happy", "surprise")}
+
+
+class Images(TaskSettings):
+    kind: Literal["images"] = "images"
+    source: str = "digits"
+    pattern: str | None = None
+    size: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None
+    align: Literal["auto", "detect", "none"] = "auto"
+    people: PositiveInt | tuple[str, ...] | None = None
+    labels: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
+    held_out: float = Field(0.2, ge=0, lt=1)  # share of the people, or else of the images
+    part: Literal["train", "unseen"] = "train"
+
+    shared_keys: ClassVar = ("source", "pattern", "size", "align", "people", "labels", "held_out")
+    data_key: ClassVar = "source"
+
+    def open(self, files: Files) -> "ImageTask":
+        source = self.source
+        options: dict[str, Any] = self.model_dump(
+            include={"pattern", "size", "align", "people", "labels"}, exclude_none=True
+        )
+        if source == _SMALL_SET:
+            source, options = "synthetic-faces", _SMALL_SET_SELECTION | options
+        images = files.read(load_images, source, **options)
+        if not self.exclude:
+            return ImageTask(self, images, images)
+        kept = files.read(load_images, source, **options, exclude=self.exclude)
+        return ImageTask(self, images, kept)
+
+
+class ImageTask(Task):
+    """Each replicate holds out its own people. Excluding images leaves that split as it was."""
+
+    exhibit = "images"
+    same_size_in_replicates = False
+
+    def __init__(self, settings: Images, images: ImageSet, kept: ImageSet):
+        self.settings, self._images = settings, images
+        self._kept = np.isin(images.names, kept.names)
+        self.classes = tuple(sorted(set(images.labels or ())))
+        self.image_shape = images.pixels.shape[1:]
+        self.description, self.notes = kept.description, kept.notes
+        self.fingerprint = images.fingerprint
+        if settings.part == "unseen" and not settings.held_out:
+            raise InputError("part = 'unseen' needs held_out above 0.")
+        pixels = images.pixels[0].size
+        self.sizes = Sizes(pixels, pixels, len(self.images(Seeds(0, "", 0), "train")), None)
+
+    def images(self, seeds: Seeds, part: str | None = None) -> ImageSet:
+        """The replicate's images in this task's part, or in the one named."""
+        rows = np.arange(len(self._images))
+        if self.settings.held_out:
+            training, unseen = self._images.split(self.settings.held_out, seeds.own("split"))
+            rows = training if (part or self.settings.part) == "train" else unseen
+        return self._images.select(rows[self._kept[rows]])
+
+    def test(self, seeds: Seeds) -> Examples:
+        images = self.images(seeds)
+        samples = images.pixels.reshape(len(images), -1)
+        if images.labels is None:
+            return Examples(samples, samples)
+        labels = np.array(images.labels)[:, None] == self.classes
+        return Examples(samples, samples, labels=labels.astype(np.float32))
+
+    def source(self, seeds: Seeds, stage: str) -> Source:
+        examples = self.test(seeds)
+        return lambda number: reshuffled(examples, seeds.own("data", stage, number))

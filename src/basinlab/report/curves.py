@@ -1,0 +1,66 @@
+"""Learning curves, and measures followed through a stage's checkpoints."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogFormatter, MaxNLocator
+
+from basinlab.report.page import Picture, new_figure
+from basinlab.report.words import cell_name, in_cell, spread
+from basinlab.stats.plots import DASHES, OKABE_ITO, literal
+from basinlab.studies.run import Run
+
+_MOST_CELLS = 3
+
+
+def draw(run: Run) -> list[Picture]:
+    pictures = []
+    if "curves" in run.summary["details"]:
+        for stage, rows in run.details("curves").groupby("stage", sort=False):
+            caption = f"Loss per example during stage {stage}"
+            pictures.append(_panels(run, f"learning-{stage}", caption, rows, "loss"))
+    if "tracks" in run.summary["details"]:
+        tracks = run.details("tracks").fillna({run.summary["design"]["test_factor"]: ""})
+        test = [name for name in tracks if name == run.summary["design"]["test_factor"]]
+        for key, rows in tracks.groupby(["score", "stage", *test], sort=False):
+            score, stage, *test_set = map(str, key)
+            where = "".join(f", on {name}" for name in test_set if name)
+            caption = f"{score} at the checkpoints of stage {stage}{where}"
+            name = "-".join(filter(None, ["track", score, stage, *test_set]))
+            pictures.append(_panels(run, name, caption, rows, score))
+    return pictures
+
+
+def _panels(run: Run, name: str, caption: str, rows: pd.DataFrame, label: str) -> Picture:
+    design = run.summary["design"]
+    cells = spread(design["cells"], _MOST_CELLS)
+    figure = new_figure(4.2 if len(cells) == 1 else 9, 3.1 if len(cells) == 1 else 2.8)
+    axes = figure.subplots(1, len(cells), sharey=True, squeeze=False)[0]
+    for ax, cell in zip(axes, cells, strict=True):
+        _lines(ax, in_cell(rows, cell), design["levels"]["arm"])
+        ax.set_title(literal(cell_name(cell, width=34)))
+    values = rows["median"].dropna()
+    if label == "loss" and len(values) and values.max() > 30 * values.min() > 0:
+        axes[0].set_yscale("log")
+        axes[0].yaxis.set_major_formatter("{x:g}")
+        axes[0].yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=True))
+    axes[0].set_ylabel(literal(label))
+    if lines := axes[0].get_lines():
+        axes[0].legend(lines, [literal(line.get_label()) for line in lines])
+    some = f", in {len(cells)} of {len(design['cells'])} cells" * (
+        len(cells) < len(design["cells"])
+    )
+    return Picture(name, f"{caption}: median and quartiles of the networks{some}.", figure, rows)
+
+
+def _lines(ax: Axes, rows: pd.DataFrame, arms: list[str]) -> None:
+    for index, arm in enumerate(arms):
+        own, colour = rows[rows["arm"] == arm], OKABE_ITO[index % len(OKABE_ITO)]
+        if own.empty:
+            continue
+        epochs, low, high = (np.asarray(own[name], float) for name in ("epoch", "q1", "q3"))
+        style = {"linestyle": DASHES[index % len(DASHES)], "marker": "o" * (len(own) < 15) or None}
+        ax.plot(epochs, own["median"], color=colour, label=arm, **style)
+        ax.fill_between(epochs, low, high, color=colour, alpha=0.2, linewidth=0)
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.set_xlabel("epoch")

@@ -1,0 +1,138 @@
+"""A recurrent network at work on one example, step by step."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from basinlab.report.page import Picture, Section, Widget, new_figure
+from basinlab.report.words import long_form, network_name, one_test_set, twins_or_cells
+from basinlab.stats.plots import OKABE_ITO, literal
+from basinlab.studies.run import Run, Shown
+
+_MOST_TRACES = 4
+_MOST_FRAMES = 200
+_MOST_UNITS = 64
+_DATA = ("inputs", "states", "outputs", "targets")
+
+
+def _picture(one: Shown, figure: Any, what: str) -> Picture:
+    caption = f"{network_name(one, with_test=True)}, replicate {one.replicate}: {what}"
+    data = long_form({name: one.arrays[name] for name in _DATA}, ["step", "unit"])
+    return Picture(f"example-{network_name(one)}", caption, figure, data)
+
+
+def _heat(ax: Axes, values: np.ndarray, label: str, **options: Any) -> Any:
+    steps, units = values.shape
+    image = ax.imshow(
+        values.T, aspect="auto", extent=(0.5, steps + 0.5, units + 0.5, 0.5), **options
+    )
+    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.set_ylabel(label)
+    return image
+
+
+def _row(name: str, values: np.ndarray, **more: Any) -> dict[str, Any]:
+    return {"name": name, "values": values[:_MOST_UNITS].astype(float).round(2).tolist(), **more}
+
+
+def counting(run: Run, shown: list[Shown]) -> Section:
+    shown = one_test_set(shown)
+    networks = [{"name": network_name(one), "frames": _counting_frames(one)} for one in shown]
+    widget = Widget("steps", "Step through a count", {"networks": networks})
+    return Section("Counting one collection", list(map(_count, twins_or_cells(shown))), [widget])
+
+
+def _count(one: Shown) -> Picture:
+    arrays = one.arrays
+    outputs, items, said = arrays["outputs"], np.flatnonzero(arrays["places"]), arrays["said"]
+    steps = np.arange(1, len(outputs) + 1)
+    figure = new_figure(4.2, 5.4)
+    row, hand, hidden, words = figure.subplots(4, height_ratios=[0.35, 1, 2, 2.2])
+    places = np.arange(1, len(arrays["places"]) + 1)
+    row.scatter(places, 0 * places, s=45, facecolors="none", edgecolors="0.7")
+    row.scatter(items + 1, 0 * items, s=45, color=OKABE_ITO[0])
+    row.set(xticks=[], yticks=[], ylabel="items", title=literal(one.arm))
+    row.spines[:].set_visible(False)
+    hand.plot(steps, arrays["inputs"][:, arrays["steady"] :], marker=".")
+    hand.set(ylabel="gesture", xlim=(0.5, len(steps) + 0.5), xticks=[])
+    _heat(hidden, arrays["states"], "hidden unit", cmap="cividis")
+    hidden.set_xticks([])
+    image = _heat(words, outputs, "number word", cmap="Blues", vmin=0, vmax=1)
+    wanted = arrays["wanted"]
+    words.scatter(
+        steps[wanted > 0], wanted[wanted > 0], s=70, facecolors="none", edgecolors=OKABE_ITO[4]
+    )
+    spoken = [
+        f"{step}\n{word or '–'}{'' if right else '✗'}"
+        for step, word, right in zip(steps, said, arrays["right"], strict=True)
+    ]
+    words.set_xticks(steps, spoken, size=8)
+    words.set_xlabel("step, and the word said")
+    figure.colorbar(image, ax=words, label="output", pad=0.02)
+    verdict = "correct" if arrays["right"].all() else "wrong at ✗"
+    return _picture(
+        one, figure, f"its count is {verdict}. Circles are the words wanted; – is silence."
+    )
+
+
+def _counting_frames(one: Shown) -> list[dict[str, Any]]:
+    arrays, frames = one.arrays, []
+    items = np.flatnonzero(arrays["places"]).tolist()
+    numerals = list(range(1, arrays["outputs"].shape[1] + 1))
+    for step, (word, wanted) in enumerate(zip(arrays["said"], arrays["wanted"], strict=True)):
+        says = f"says “{word}”" if word else "is silent"
+        should = f"say “{wanted}”" if wanted else "be silent"
+        marked = items[step] if step < len(items) else None
+        rows = [
+            _row("Items; the one to count now is outlined", arrays["places"] > 0, marked=marked),
+            _row("Gesture units", arrays["inputs"][step, arrays["steady"] :] / 2),
+            _row("Hidden units", arrays["states"][step]),
+            _row("Number words", arrays["outputs"][step], labels=numerals, marked=int(wanted) - 1),
+        ]
+        verdict = "which is right" if word == wanted else f"but should {should}"
+        frames.append({"text": f"Step {step + 1}: the network {says}, {verdict}.", "rows": rows})
+    return frames[:_MOST_FRAMES]
+
+
+def any_task(run: Run, shown: list[Shown]) -> Section:
+    shown = one_test_set(shown)
+    networks = [
+        {"name": network_name(one), "frames": _frames(one)} for one in twins_or_cells(shown)
+    ]
+    widget = Widget("steps", "Step through the example", {"networks": networks})
+    return Section("One test example", list(map(_traces, twins_or_cells(shown))), [widget])
+
+
+def _traces(one: Shown) -> Picture:
+    arrays = one.arrays
+    steps, units = np.arange(1, len(arrays["outputs"]) + 1), arrays["outputs"].shape[1]
+    counted = arrays.get("counted", np.ones(len(steps), bool))
+    traces = min(units, _MOST_TRACES)
+    figure = new_figure(4.2, 1.9 + 0.85 * traces)
+    axes = figure.subplots(traces + 1, sharex=True, height_ratios=[1.3] + [1] * traces)
+    reach = np.abs(arrays["inputs"]).max() or 1
+    _heat(axes[0], arrays["inputs"], "input", cmap="RdBu", vmin=-reach, vmax=reach)
+    axes[0].set_title(literal(one.arm))
+    for unit, ax in enumerate(axes[1:]):
+        ax.plot(steps[counted], arrays["targets"][counted, unit], ".", color="0.55")
+        ax.plot(steps, arrays["outputs"][:, unit])
+        ax.set_ylabel(f"output {unit + 1}")
+    axes[-1].set_xlabel("step")
+    which = f"the first {traces} of {units} outputs" if traces < units else "outputs"
+    return _picture(one, figure, f"inputs (blue is positive), {which} (lines) and targets (dots).")
+
+
+def _frames(one: Shown) -> list[dict[str, Any]]:
+    arrays = one.arrays
+    names = "Inputs", "Hidden units", "Outputs", "Targets"
+    counted = arrays.get("counted", np.ones(len(arrays["right"]), bool))
+    verdicts = np.where(counted, np.where(arrays["right"], "right", "wrong"), "not scored")
+    return [
+        {
+            "text": f"Step {step + 1}: {verdict}.",
+            "rows": [_row(name, arrays[key][step]) for name, key in zip(names, _DATA, strict=True)],
+        }
+        for step, verdict in enumerate(verdicts[:_MOST_FRAMES])
+    ]

@@ -1,0 +1,100 @@
+"""The parts of any report: figures as SVG, and one HTML file that needs no network."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import jinja2
+import matplotlib
+import pandas as pd
+from cycler import cycler
+from matplotlib.figure import Figure
+
+from basinlab.stats.plots import OKABE_ITO
+
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=OKABE_ITO),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": "medium",
+    "font.family": ["DejaVu Sans", "sans-serif"],
+    "font.size": 9.5,
+    "image.interpolation": "none",
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # text stays text, which any script needs and editors can change
+    "svg.hashsalt": "basinlab",  # the same figure gives the same file
+}
+_PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader("basinlab.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@contextmanager
+def figure_style() -> Iterator[None]:
+    """Make and save figures inside this. The user's own Matplotlib settings are left alone."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE)
+        # The browser supplies the glyphs; Matplotlib only measures them.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def new_figure(width: float = 4.2, height: float = 3.1) -> Figure:
+    return Figure((width, height), layout="constrained")
+
+
+def data_uri(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    caption: str
+    figure: Figure
+    data: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @cached_property
+    def svg(self) -> bytes:
+        file = io.BytesIO()
+        self.figure.savefig(file, format="svg", metadata={"Date": None, "Creator": "basinlab"})
+        return file.getvalue()
+
+    @property
+    def uri(self) -> str:
+        return data_uri("image/svg+xml", self.svg)
+
+    @property
+    def wide(self) -> bool:
+        return self.figure.get_figwidth() > 5
+
+
+@dataclass(frozen=True)
+class Widget:
+    """Something that the reader can steer. `kind` names its function in widgets.js."""
+
+    kind: str
+    title: str
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    pictures: list[Picture]
+    widgets: list[Widget] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def render(template: str, **context: Any) -> str:
+    return _PAGES.get_template(template).render(**context)

@@ -1,0 +1,26 @@
+"""Profile plots: each score's marginal means."""
+
+import pandas as pd
+
+from basinlab.report.page import Picture, new_figure
+from basinlab.stats.plots import draw_means
+from basinlab.studies.run import Run
+
+
+def draw(run: Run) -> list[Picture]:
+    pictures = []
+    for score, analysis in run.summary["analysis"].items():
+        drawn = set()
+        for profile in analysis["profiles"]:
+            x, lines, means = profile["x"], profile["lines"], pd.DataFrame(profile["means"])
+            name = "-".join([score, "by", x, *lines])
+            if name in drawn or means.empty or means["mean"].isna().all():
+                continue
+            drawn.add(name)
+            figure = new_figure()
+            draw_means(means, x, lines, score, figure.subplots())
+            label = analysis["label"]
+            bars = ", with 95% intervals over replicates" if means["low"].notna().any() else ""
+            caption = f"{label[0].upper()}{label[1:]}, by {' and '.join([x, *lines])}: means{bars}."
+            pictures.append(Picture(name, caption, figure, means))
+    return pictures

@@ -1,0 +1,61 @@
+"""Writes a run's report.html and its figures."""
+
+from collections import defaultdict
+from typing import Any
+
+from basinlab.data.tables import write_table
+from basinlab.files import write_atomically
+from basinlab.report import curves, effect_maps, profiles
+from basinlab.report.exhibits import DRAW
+from basinlab.report.page import Picture, Section, figure_style, render
+from basinlab.stats.typeset import Display
+from basinlab.studies.run import Run, file_names
+
+_MOST_PROBLEM_ROWS = 200
+
+
+def write_report(run: Run) -> None:
+    summary = run.summary
+    with figure_style():
+        sections = [
+            Section("Where the effects hold", effect_maps.draw(run)),
+            Section("Results", profiles.draw(run)),
+            *(DRAW[kind](run, shown) for kind, shown in run.exhibits().items()),
+            Section("Learning", curves.draw(run)),
+        ]
+        sections = [section for section in sections if section.pictures]
+        _save_figures(run, [picture for section in sections for picture in section.pictures])
+        page = render(
+            "study.html",
+            title=summary["title"],
+            summary=summary,
+            sections=sections,
+            problems=_problems(summary["problems"]),
+            settings=_settings(summary["methods"]),
+        )
+    write_atomically(run.report, page.encode())
+
+
+def _save_figures(run: Run, pictures: list[Picture]) -> None:
+    folder = run.path / "figures"
+    folder.mkdir(exist_ok=True)
+    for picture, name in zip(pictures, file_names([p.name for p in pictures]), strict=True):
+        write_atomically(folder / f"{name}.svg", picture.svg)
+        write_table(picture.data, folder / f"{name}.csv")
+
+
+def _problems(problems: list[dict[str, Any]]) -> Display:
+    groups = defaultdict(list)
+    for problem in problems:
+        whose = tuple((key, value) for key, value in problem.items() if key != "replicate")
+        groups[whose].append(str(problem["replicate"]))
+    rows = [[*(str(value) for _, value in whose), ", ".join(ns)] for whose, ns in groups.items()]
+    header = [*(key for key, _ in next(iter(groups), ())), "replicates"]
+    notes = ["The rest are in summary.json."] if len(rows) > _MOST_PROBLEM_ROWS else []
+    return Display("What went wrong", header, rows[:_MOST_PROBLEM_ROWS], notes, len(header))
+
+
+def _settings(methods: dict[str, Any]) -> Display:
+    columns = ["key", "value", "origin"] if methods["paper"] else ["key", "value"]
+    rows = [[row[column] for column in columns] for row in methods["settings"]]
+    return Display("Settings", columns, rows, (), len(columns))

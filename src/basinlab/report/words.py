@@ -1,0 +1,54 @@
+"""Naming and choosing the cells and networks that a figure shows."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from basinlab.studies.run import Shown
+
+T = TypeVar("T")
+
+
+def cell_name(levels: Mapping[str, Any], width: int = 200) -> str:
+    return textwrap.fill(", ".join(f"{name} {level}" for name, level in levels.items()), width)
+
+
+def network_name(shown: Shown, *, with_test: bool = False) -> str:
+    return ", ".join(filter(None, [shown.arm, cell_name(shown.levels), with_test and shown.test]))
+
+
+def in_cell(rows: pd.DataFrame, levels: Mapping[str, Any]) -> pd.DataFrame:
+    for name, level in levels.items():
+        rows = rows[rows[name] == level]
+    return rows
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """At most so many items, evenly from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)
+    return [items[place] for place in places]
+
+
+def one_test_set(shown: list[Shown]) -> list[Shown]:
+    """The first measure's networks, on the last test set."""
+    first = [one for one in shown if one.measure == shown[0].measure]
+    return [one for one in first if one.test == first[-1].test]
+
+
+def twins_or_cells(shown: list[Shown], most: int = 4) -> list[Shown]:
+    """The arms of the last cell; or, where there is one arm, several cells."""
+    twins = [one for one in shown if one.levels == shown[-1].levels]
+    return spread(twins if len(twins) > 1 else shown, most)
+
+
+def long_form(arrays: Mapping[str, np.ndarray], axes: Sequence[str]) -> pd.DataFrame:
+    """Arrays as one tidy table, with positions counted from 1."""
+    frames = [
+        pd.DataFrame(np.indices(array.shape).reshape(array.ndim, -1).T + 1, columns=list(axes))
+        .assign(quantity=name, value=array.ravel())
+        for name, array in arrays.items()
+    ]  # fmt: skip
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,1 @@
+"""Studies: from a file, through a plan and its pieces, to a run folder."""

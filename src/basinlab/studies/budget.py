@@ -1,0 +1,126 @@
+"""What a plan will take, and whether this machine has it."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import loky
+import psutil
+
+from basinlab.errors import InputError
+from basinlab.studies.plan import Piece, Plan
+
+_PROCESS_BYTES = 400_000_000  # Python with JAX, before any work
+_RESULT_BYTES = 5_000  # held for each network while the tables are joined
+_START_SECONDS = 4.0
+_PIECE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Budget:
+    """For the pieces that remain. Updates are exact unless a stage stops early; time is rough."""
+
+    networks: int
+    networks_done: int
+    updates: int
+    pieces: int
+    workers: int
+    memory_bytes: int
+    disk_bytes: int
+    seconds: float
+
+    def __str__(self) -> str:
+        done = f" ({self.networks_done:,} already trained)" if self.networks_done else ""
+        return "\n".join(
+            [
+                f"Networks: {self.networks:,}{done}",
+                f"Updates:  {self.updates:,}, in {self.pieces:,} pieces",
+                f"Memory:   about {_size(self.memory_bytes)} with {self.workers} workers",
+                f"Disk:     about {_size(self.disk_bytes)}",
+                f"Time:     roughly {duration(self.seconds)}",
+            ]
+        )
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"
+
+
+def _memory(piece: Piece) -> int:
+    cell = piece.cell
+    training = max(cell.work[arm].bytes for arm in piece.arms)
+    kept = sum(len(cell.study.arms[arm].stages) + 2 for arm in piece.arms) * 4 * cell.weights
+    return _PROCESS_BYTES + cell.width * (training + kept)
+
+
+def _updates(piece: Piece) -> int:
+    """Stages that arms share are trained once."""
+    cell, stages = piece.cell, {}
+    for name in piece.arms:
+        arm = cell.study.arms[name]
+        for depth, work in enumerate(cell.stage_work[name], 1):
+            own = name if arm.match and depth == len(arm.stages) else None
+            stages[arm.stages[:depth], own] = work.updates
+    return len(piece.replicates) * sum(stages.values())
+
+
+def estimate(plan: Plan, pieces: Sequence[Piece], workers: int | None) -> Budget:
+    """Without `workers`, one for each core, or as many as fit in memory."""
+    each = max(map(_memory, pieces), default=0)
+    main = _PROCESS_BYTES + _RESULT_BYTES * plan.networks
+    if workers is None:
+        workers = min(loky.cpu_count(), (_memory_available() - main) // max(each, 1))
+    workers = max(1, min(workers, len(pieces)))
+    sizes = [len(piece.replicates) * len(piece.arms) for piece in pieces]
+    disk = sum(
+        size * (4 * piece.cell.weights * _copies(piece) + 10_000)
+        for size, piece in zip(sizes, pieces, strict=True)
+    )
+    times = [piece.seconds + _PIECE_SECONDS for piece in pieces] or [0.0]
+    return Budget(
+        networks=plan.networks,
+        networks_done=plan.networks - sum(sizes),
+        updates=sum(map(_updates, pieces)),
+        pieces=len(pieces),
+        workers=workers,
+        memory_bytes=main + workers * each,
+        disk_bytes=disk,
+        seconds=_START_SECONDS + max(sum(times) / min(workers, loky.cpu_count()), *times),
+    )
+
+
+def _copies(piece: Piece) -> int:
+    stages = piece.cell.study.stages.values()
+    return 1 + sum(len(getattr(stage, "checkpoints", ())) for stage in stages)
+
+
+def _memory_available() -> int:
+    """What is free, or the limit of the container or batch job that this process runs in."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    text = limit.read_text().strip() if limit.is_file() else ""
+    available = psutil.virtual_memory().available
+    return min(available, int(text)) if text.isdigit() else available
+
+
+def refuse_if_too_large(budget: Budget, folder: Path, *, trains_here: bool) -> None:
+    available = _memory_available()
+    if trains_here and budget.memory_bytes > available:
+        fix = "fewer --workers" if budget.workers > 1 else "a smaller network, batch or ensemble"
+        raise InputError(
+            f"The study needs about {_size(budget.memory_bytes)} of memory, and "
+            f"{_size(available)} is free. Use {fix}."
+        )
+    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    if budget.disk_bytes > (free := shutil.disk_usage(existing).free):
+        raise InputError(
+            f"The study needs about {_size(budget.disk_bytes)} of disk, and {_size(free)} is free "
+            f"at {existing}. Free some, or choose another --out."
+        )

@@ -1,0 +1,171 @@
+"""Runs pieces on local processes or on a Dask cluster, and yields their records as they end."""
+
+import os
+import queue
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from typing import TYPE_CHECKING, Any, Protocol
+
+import cloudpickle
+import loky
+
+from basinlab.errors import InputError, RunError
+from basinlab.studies import worker
+
+if TYPE_CHECKING:
+    from basinlab.studies.plan import Piece
+    from basinlab.studies.records import PieceRecord
+
+MOST_CRASHES_IN_A_ROW = 3
+_POLL_SECONDS = 0.2
+_IDLE_SECONDS = 60  # for which local workers stay ready for a program's next run
+_CONNECT_SECONDS = 10
+
+
+class Executor(Protocol):
+    @property
+    def capacity(self) -> int:
+        """How many pieces to have under way."""
+
+    def submit(self, pickled_piece: bytes) -> futures.Future[Any]: ...
+
+    def news(self) -> Iterator[tuple[str, float]]:
+        """The share done of pieces under way, by name."""
+
+    def is_crash(self, error: BaseException) -> bool:
+        """Whether a worker died, so that the piece may be tried again."""
+
+    def close(self) -> None: ...
+
+
+class LocalExecutor:
+    _progress: Any = None  # shared by all, since the pool outlives each
+
+    def __init__(self, workers: int, fresh: bool):
+        """`fresh` workers have not imported a module that the user may since have edited."""
+        self.capacity = workers
+        self._pool = self._start(fresh)
+        self._under_way: set[futures.Future[Any]] = set()
+
+    def _start(self, fresh: bool) -> Any:
+        cls = type(self)
+        if fresh or cls._progress is None:  # a killed worker may have left the old queue locked
+            cls._progress = loky.backend.get_context("loky").Queue()
+        return loky.get_reusable_executor(
+            self.capacity,
+            timeout=_IDLE_SECONDS,
+            kill_workers=True,
+            initializer=worker.start_local,
+            initargs=(os.getpid(), cls._progress),
+            env=worker.ENVIRONMENT,
+        )
+
+    def submit(self, pickled_piece: bytes) -> futures.Future[Any]:
+        try:
+            future = self._pool.submit(worker.work_on, pickled_piece)
+        except loky.BrokenProcessPool:
+            self._pool = self._start(fresh=True)
+            future = self._pool.submit(worker.work_on, pickled_piece)
+        self._under_way.add(future)
+        future.add_done_callback(self._under_way.discard)
+        return future
+
+    def news(self) -> Iterator[tuple[str, float]]:
+        try:
+            while True:
+                yield self._progress.get_nowait()
+        except queue.Empty:
+            return
+
+    def is_crash(self, error: BaseException) -> bool:
+        return isinstance(error, loky.BrokenProcessPool)
+
+    def close(self) -> None:
+        if any(not future.done() for future in self._under_way.copy()):
+            self._pool.shutdown(kill_workers=True)
+            type(self)._progress = None
+
+
+class DaskExecutor:
+    """Pieces carry their data, and records come back over the wire, so no disk is shared."""
+
+    def __init__(self, address: str):
+        try:
+            import distributed
+        except ImportError:
+            raise InputError("--scheduler needs the extra: install basinlab[dask].") from None
+        try:
+            self._client = distributed.Client(
+                address, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address} ({error}). Start one with "
+                "`dask scheduler`, or leave out --scheduler to run on this machine."
+            ) from None
+        self._executor = self._client.get_executor(pure=False)
+        self._crash = distributed.KilledWorker
+
+    @property
+    def capacity(self) -> int:
+        # One more than the workers can take tells an adaptive cluster that there is more to do.
+        return sum(self._client.nthreads().values()) + 1
+
+    def submit(self, pickled_piece: bytes) -> futures.Future[Any]:
+        return self._executor.submit(worker.work_on, pickled_piece)
+
+    def news(self) -> Iterator[tuple[str, float]]:
+        return iter(())
+
+    def is_crash(self, error: BaseException) -> bool:
+        return isinstance(error, self._crash)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def execute(
+    pieces: Sequence["Piece"], executor: Executor, on_progress: Callable[[float], None]
+) -> Iterator["PieceRecord"]:
+    """Only pieces under way are held in memory. `on_progress` gets the share of all the work."""
+    waiting, total = deque(pieces), sum(piece.seconds for piece in pieces)
+    running: dict[futures.Future[Any], Piece] = {}
+    shares: dict[str, float] = {}
+    finished, crashes, last_crash = 0.0, 0, 0.0
+    while waiting or running:
+        while waiting and len(running) < executor.capacity:
+            piece = waiting.popleft()
+            running[executor.submit(_pickled(piece))] = piece
+        ended, _ = futures.wait(running, _POLL_SECONDS, futures.FIRST_COMPLETED)
+        for future in sorted(ended, key=lambda future: future.exception() is not None):
+            piece, error = running.pop(future), future.exception()
+            if error is None:
+                finished, crashes = finished + piece.seconds, 0
+                yield future.result()
+            elif not executor.is_crash(error):
+                raise error
+            else:
+                waiting.appendleft(piece)
+                # One death ends every piece of a local pool at once; that is one crash.
+                crashes += time.monotonic() > last_crash + _POLL_SECONDS
+                last_crash = time.monotonic()
+                if crashes >= MOST_CRASHES_IN_A_ROW:
+                    raise RunError(
+                        f"Workers died {crashes} times in a row, perhaps for lack of memory. "
+                        "Finished pieces are saved: run the same command with fewer --workers."
+                    ) from error
+        shares |= executor.news()
+        under_way = sum(piece.seconds * shares.get(piece.name, 0) for piece in running.values())
+        on_progress((finished + under_way) / total)
+
+
+def _pickled(piece: "Piece") -> bytes:
+    try:
+        return cloudpickle.dumps(piece)
+    except Exception as error:
+        raise InputError(
+            f"The study's functions cannot be sent to a worker ({error}). Define them so that "
+            "they hold no open file, lock or connection."
+        ) from error

@@ -1,0 +1,70 @@
+"""What a run found, in a few sentences."""
+
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+from basinlab.stats.formats import number
+from basinlab.studies.verdicts import p_text
+
+_MOST_FINDINGS = 6
+
+
+def answer(headline: dict[str, Any], alpha: float) -> str:
+    """How each arm compares with the control on the headline score, without numbers."""
+    places: dict[tuple[str, str], list[str]] = defaultdict(list)
+    rows = [row for row in headline["comparisons"] if row["control"] and "estimate" in row]
+    for row in rows:
+        direction = "higher" if row["estimate"] > 0 else "lower"
+        relation = (
+            f"scores {direction} than"
+            if row["p_trusted"] < alpha
+            else "does not clearly differ from"
+        )
+        places[row["arm"], f"{relation} “{row['control']}”"] += row["where"].values()
+    clauses = [
+        f"“{arm}” {relation}" + (f" on {' and '.join(tests)}" if tests else "")
+        for (arm, relation), tests in places.items()
+    ]
+    return f"In {headline['label']}, {'; '.join(clauses)}." if clauses else ""
+
+
+def in_figures(
+    analyses: dict[str, Any], claims: list[dict[str, Any]], counts: dict[str, int]
+) -> list[str]:
+    sentences = [
+        _comparison(analysis["label"], row)
+        for analysis in analyses.values()
+        for row in analysis["comparisons"]
+        if not any(map(math.isnan, row["means"]))
+    ][:_MOST_FINDINGS]
+    if claims:
+        tally = Counter(claim["verdict"] for claim in claims)
+        verdicts = ", ".join(f"{count} {verdict}" for verdict, count in tally.most_common())
+        sentences.append(f"Claims: {verdicts}.")
+    if counts["excluded"]:
+        failed = f"; {counts['failed']:,} networks failed with NaN" if counts["failed"] else ""
+        sentences.append(
+            f"{counts['excluded']:,} of {counts['replicates']:,} replicates were excluded{failed}."
+        )
+    return sentences
+
+
+def _comparison(label: str, row: dict[str, Any]) -> str:
+    where = "".join(f" ({level})" for level in row["where"].values())
+    start = f"{label[0].upper()}{label[1:]}{where}: "
+    if row["control"] is not None:
+        first, second = map(_rounded, row["means"])
+        start += f"{row['arm']} {first}, {row['control']} {second}"
+    if "estimate" not in row:
+        alone = "" if row["control"] else _rounded(row["means"][0])
+        return f"{start}{alone}; too few replicates for an interval."
+    bounds = f"95% interval {_rounded(row['trusted_low'])} to {_rounded(row['trusted_high'])}"
+    if row["control"] is None:
+        return f"{start}{_rounded(row['estimate'])} ({bounds})."
+    p = p_text(row["p_trusted"], row["trust"])
+    return f"{start}; difference {_rounded(row['estimate'])} ({bounds}, {p})."
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.3g}" if abs(value) < 100 else number(value)

@@ -1,0 +1,158 @@
+"""The run folder: who may write it, what it belongs to, and its saved pieces."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import filelock
+import safetensors
+
+import basinlab
+from basinlab.errors import InputError
+from basinlab.files import write_atomically
+from basinlab.studies.plan import Member, Plan
+from basinlab.studies.reading import PATH_KEYS, as_plain_data, as_toml
+from basinlab.studies.records import PieceRecord
+from basinlab.studies.run import FORMAT, NetworkFiles, read_json
+from basinlab.studies.spec import Study, flatten
+
+_IDENTITY, _LOCK = "identity.json", ".lock"
+# These change what is said about the results, or how many there are, but no network or score.
+_FREE_KEYS = ("name", "title", "question", "notes", "replicates", "analysis", "paper", "claims")
+
+
+def binding_settings(study: Study) -> dict[str, Any]:
+    """The settings that a folder is tied to. Files count by their content, so they may move."""
+    table = {key: value for key, value in as_plain_data(study).items() if key not in _FREE_KEYS}
+    settings = {
+        key: value.rpartition(":")[2] if key.endswith(("function", "module")) else value
+        for key, value in flatten(table).items()
+        if key.rpartition(".")[2] not in set(PATH_KEYS) - {"function", "module"}
+    }
+    # Pieces and rows go by position, so the order of these matters too.
+    return settings | {"order of levels": json.dumps(study.factors())}
+
+
+def _differences(stored: dict[str, Any], study: Study) -> list[str]:
+    old, new = stored["settings"], binding_settings(study)
+    return [
+        f"{key} is {new.get(key, 'unset')}, not {old.get(key, 'unset')}"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+
+
+class RunFolder:
+    def __init__(self, path: Path):
+        self.path = path
+        self._pieces = path / "pieces"
+
+    @classmethod
+    def for_plan(cls, plan: Plan, parent: Path) -> "RunFolder":
+        """The first of NAME, NAME-2, ... that is free, or holds a run that this plan continues."""
+        names = (f"{plan.study.name}-{n}" if n > 1 else plan.study.name for n in count(1))
+        return next(folder for name in names if not (folder := cls(parent / name)).objection(plan))
+
+    def objection(self, plan: Plan) -> str:
+        """Why the plan may not run in this folder, or ""."""
+        if not self.path.exists():
+            return ""
+        if not self.path.is_dir():
+            return "is a file, not a folder"
+        if not (self.path / _IDENTITY).exists():
+            strangers = [entry for entry in self.path.iterdir() if not entry.name.startswith(".")]
+            return "holds other files, and no run" if strangers else ""
+        stored = self._identity()
+        if changes := _differences(stored, plan.study):
+            return f"holds a run of a different study: now {'; '.join(changes[:3])}"
+        if stored["data"] != plan.data_fingerprint:
+            return "holds a run on different data, or with different functions"
+        if stored["basinlab"] != basinlab.__version__:
+            return f"holds a run by basinlab {stored['basinlab']}, whose numbers may differ"
+        if (most := max((n for _, n, _ in self.done()), default=0)) > plan.study.replicates:
+            return f"holds a run with at least {most} replicates, which is more than now asked for"
+        return ""
+
+    def refuse_if_unfit(self, plan: Plan) -> None:
+        if objection := self.objection(plan):
+            raise InputError(f"{self.path} {objection}. Choose another --out; nothing was changed.")
+
+    def check_belongs_to(self, study: Study) -> None:
+        if changes := _differences(self._identity(), study):
+            raise InputError(
+                f"{self.path / 'study.toml'} no longer describes what was trained: now "
+                f"{'; '.join(changes[:3])}. Undo that edit, or run the study in another folder."
+            )
+
+    def _identity(self) -> dict[str, Any]:
+        return read_json(self.path / _IDENTITY)
+
+    @property
+    def data_descriptions(self) -> dict[str, Any]:
+        return self._identity()["tasks"]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock when the process ends, however it ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"Another basinlab command is writing {self.path}. Wait for it, or choose "
+                "another --out."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, plan: Plan) -> None:
+        if not (self.path / _IDENTITY).exists():
+            identity = {
+                "format": FORMAT,
+                "basinlab": basinlab.__version__,
+                "settings": binding_settings(plan.study),
+                "data": plan.data_fingerprint,
+                "tasks": _task_descriptions(plan),
+            }
+            write_atomically(self.path / _IDENTITY, json.dumps(identity, indent=1).encode())
+        self._pieces.mkdir(exist_ok=True)
+
+    def write_study(self, study: Study) -> None:
+        write_atomically(self.path / "study.toml", as_toml(study).encode())
+
+    def save(self, record: PieceRecord, files: NetworkFiles) -> None:
+        """The record goes last: a piece counts as done only once all its networks are on disk."""
+        for network in record.networks:
+            for moment, content in network.files.items():
+                path = self.path / files.path(network.cell, network.arm, network.replicate, moment)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(path, content)
+        write_atomically(self._pieces / f"{record.name}.safetensors", record.to_bytes())
+
+    def records(self) -> Iterator[PieceRecord]:
+        for path in sorted(self._pieces.glob("cell*.safetensors")):
+            try:
+                yield PieceRecord.read(path)
+            except (safetensors.SafetensorError, ValueError, KeyError) as error:
+                raise InputError(
+                    f"{path} is damaged ({error}). Delete it and run the study again to train "
+                    "that piece anew."
+                ) from None
+
+    def done(self) -> frozenset[Member]:
+        return frozenset((n.cell, n.replicate, n.arm) for r in self.records() for n in r.networks)
+
+
+def _task_descriptions(plan: Plan) -> dict[str, Any]:
+    """For the report, which must be able to do without the data."""
+    tasks = [(where, task) for cell in plan.cells for where, task in cell.tasks.items()]
+    return {
+        "descriptions": {where: task.description for where, task in reversed(tasks)},
+        "notes": list(dict.fromkeys(note for _, task in tasks for note in task.notes)),
+    }

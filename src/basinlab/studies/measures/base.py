@@ -1,0 +1,73 @@
+"""What a measure receives and returns."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from basinlab.data.tasks import Task
+from basinlab.errors import suggest
+from basinlab.examples import Examples
+from basinlab.seeds import Seeds
+from basinlab.settings import Settings
+from basinlab.usercode import UserCode
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One network and one test set."""
+
+    network: Any
+    task: Task
+    examples: Examples
+    seeds: Seeds
+    epochs: dict[str, int]  # how long each stage so far lasted
+    on_show: bool  # whether the report may picture this network
+    code: UserCode | None = None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    scores: dict[str, float]  # columns of results.csv
+    tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # rows of details/*.csv
+    exhibits: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by kind of picture
+
+
+class Measure(Settings):
+    offers: ClassVar[dict[str, str]] = {}  # each score, and the words for its axis
+    usual: ClassVar[tuple[str, ...]] = ()  # the scores kept unless `scores` is given; or all
+
+    scores: tuple[str, ...] = ()
+    prefix: str = ""  # put before the names of the scores
+    task: dict[str, Any] | None = None  # measures on this variant of the task, not on the test sets
+    before: str | None = None  # the stage before or after which to measure, instead of at the end
+    after: str | None = None
+    track: bool = False  # measures every checkpoint too
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        for score in self.scores:
+            if self.offers and score not in self.offers:
+                raise ValueError(f"there is no score '{score}'. {suggest(score, self.offers)}")
+        if self.before and self.after:
+            raise ValueError("give either before or after")
+        return self
+
+    @property
+    def kept(self) -> tuple[str, ...]:
+        return self.scores or self.usual or tuple(self.offers)
+
+    def columns(self) -> dict[str, str]:
+        """The columns that this measure adds to the results, with the words for their axes."""
+        when = f", before {self.before}" if self.before else ""
+        when += f", after {self.after}" if self.after else ""
+        return {self.prefix + score: self.offers.get(score, score) + when for score in self.kept}
+
+    @abstractmethod
+    def take(self, trial: Trial) -> Measurement: ...
+
+    def seconds(self, outline: Any, task: Task) -> float:
+        """A rough time for one trial. Raises InputError if the network or task does not suit."""
+        return 0.002

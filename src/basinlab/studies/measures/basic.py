@@ -1,0 +1,89 @@
+"""Measures that suit any network: performance, weights, length of training, a user's function."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from basinlab.errors import InputError
+from basinlab.networks.base import named_weights
+from basinlab.studies.measures.base import Measure, Measurement, Trial
+from basinlab.studies.performance import performance, states_and_outputs
+from basinlab.usercode import Code
+
+_MOST_UNITS_SHOWN = 64
+
+
+class Performance(Measure):
+    kind: Literal["performance"] = "performance"
+    offers: ClassVar = {
+        "correct": "test examples wholly correct",
+        "accuracy": "share of test examples wholly correct",
+        "step_accuracy": "share of steps correct",
+        "error": "mean squared error",
+    }
+    usual: ClassVar = ("accuracy",)
+
+    def take(self, trial: Trial) -> Measurement:
+        scores = performance(trial.network, trial.task, trial.examples)._asdict()
+        if not trial.on_show or trial.task.sizes.steps is None:
+            return Measurement(scores)
+        # The same example for every network, whether it gets it right or not.
+        example = trial.examples.take([2 * trial.examples.size // 3])
+        inputs = example.all_inputs()
+        states, outputs = states_and_outputs(trial.network, inputs)
+        shown = {
+            "inputs": inputs[0],
+            "steady": np.array(inputs.shape[-1] - example.inputs.shape[-1]),
+            "states": np.asarray(states)[0, :, :_MOST_UNITS_SHOWN],
+            "outputs": np.asarray(outputs)[0],
+            "targets": example.targets[0],
+            "right": trial.task.right(np.asarray(outputs), example)[0],
+        }
+        shown |= trial.task.annotate(shown["outputs"], example)
+        if example.mask is not None:
+            shown["counted"] = example.mask[0].any(-1)
+        return Measurement(scores, exhibits={trial.task.exhibit: shown})
+
+
+class Weights(Measure):
+    kind: Literal["weights"] = "weights"
+    offers: ClassVar = {"weight_size": "root mean square of the weights"}
+
+    def take(self, trial: Trial) -> Measurement:
+        values = np.concatenate([np.ravel(w) for w in named_weights(trial.network).values()])
+        return Measurement({"weight_size": float(np.sqrt(np.square(values, dtype=float).mean()))})
+
+
+class Duration(Measure):
+    """For stages that stop at a criterion."""
+
+    kind: Literal["duration"] = "duration"
+    offers: ClassVar = {"epochs": "epochs in the last stage", "all_epochs": "epochs in all stages"}
+    usual: ClassVar = ("epochs",)
+
+    def take(self, trial: Trial) -> Measurement:
+        lengths = list(trial.epochs.values()) or [0]
+        return Measurement({"epochs": lengths[-1], "all_epochs": sum(lengths)})
+
+
+class Function(Measure):
+    """`function(network, examples, **options)` returns a number, or a dict of them."""
+
+    kind: Literal["function"] = "function"
+    function: Code
+    options: dict[str, Any] = Field(default_factory=dict)
+    scores: tuple[str, ...] = Field(min_length=1)
+
+    def take(self, trial: Trial) -> Measurement:
+        assert trial.code is not None
+        examples = trial.examples._replace(inputs=trial.examples.all_inputs(), context=None)
+        value = trial.code(trial.network, examples, **self.options)
+        values = value if isinstance(value, Mapping) else {self.scores[0]: value}
+        numbers = {name: np.asarray(values.get(name)) for name in self.scores}
+        for name, number in numbers.items():
+            if number.size != 1 or not isinstance(number.item(), Real):
+                raise InputError(f"{trial.code.name} gave no single number for the score '{name}'.")
+        return Measurement({name: float(number.item()) for name, number in numbers.items()})

@@ -1,0 +1,115 @@
+"""A study's methods in words, written from its resolved settings."""
+
+import json
+from typing import Any
+
+from basinlab.networks import blueprints
+from basinlab.studies.analysis import design
+from basinlab.studies.reading import as_plain_data
+from basinlab.studies.spec import VARIABLE_SECTIONS, Study, flatten
+from basinlab.studies.stages import Control
+from basinlab.usercode import name_of
+
+_NETWORKS = {"elman": "an Elman network", "leaky": "a leaky recurrent network"}
+_NETWORKS |= {"gru": "a GRU", "lstm": "an LSTM"}
+
+
+def describe(study: Study, data: dict[str, Any]) -> dict[str, Any]:
+    tasks = data["descriptions"]
+    stages = []
+    for name in dict.fromkeys(stage for arm in study.arms.values() for stage in arm.stages):
+        stage, task = study.stages[name], tasks[f"stages.{name}"]
+        differs = task != tasks["task"] and not isinstance(stage, Control)
+        stages.append(f"Stage {name}. {task + ' ' if differs else ''}{stage.describe()}")
+    return {
+        "data": tasks["task"],
+        "paragraphs": [
+            f"Task. {tasks['task']} {_network(study)}",
+            *stages,
+            _design(study),
+            _statistics(study),
+        ],
+        "notes": [*study.notes, *data["notes"]],
+        "paper": study.paper and {"name": study.paper.name, "citation": study.paper.citation},
+        "settings": _settings(study),
+    }
+
+
+def _varied(study: Study) -> dict[str, str]:
+    """The factor that varies each key."""
+    return {key: name for name, factor in study.vary.items() for key in factor.varied_keys()}
+
+
+def _network(study: Study) -> str:
+    network, varied = study.network, _varied(study)
+    if isinstance(network, blueprints.CustomBlueprint):
+        return f"Each network was the module {name_of(network.module).rpartition(':')[2]}."
+    if isinstance(network, blueprints.AutoassociatorBlueprint):
+        layers = "-".join(map(str, (*network.hidden, *network.hidden[-2::-1])))
+        shape = f"hidden layers of {layers} {network.activation} units" if layers else "one layer"
+        shape = "hidden layers of varied size" if "network.hidden" in varied else shape
+        body = f"an autoassociator with {shape} and {network.output} outputs"
+    else:
+        size = "a varied number of" if "network.hidden" in varied else network.hidden
+        units = " ".join(filter(None, [str(size), getattr(network, "activation", ""), "hidden"]))
+        body = f"{_NETWORKS[network.kind]} with {units} units and linear outputs"
+    first = (
+        "N(0, 1 / fan-in)" if network.weight_scale is None else f"N(0, {network.weight_scale:g}²)"
+    )
+    return f"Each network was {body}; its first weights were drawn from {first}."
+
+
+def _design(study: Study) -> str:
+    arms = []
+    for name, arm in study.arms.items():
+        matched = f", until it had seen as many examples as {arm.match}" if arm.match else ""
+        arms.append(f"{name} ({', then '.join(arm.stages) or 'no training'}{matched})")
+    text = f"Design. Arms: {'; '.join(arms)}. "
+    if study.vary:
+        factors = [f"{n} ({', '.join(map(str, f.levels))})" for n, f in study.vary.items()]
+        text += f"Varied, overriding the values above: {'; '.join(factors)}. "
+    text += f"There were {study.replicates:,} replicates{' in each cell' if study.vary else ''}"
+    if len(study.arms) > 1:
+        text += (
+            ", in each of which all arms had the same first weights and the same data in a stage"
+        )
+    return f"{text}. The seed was {study.seed}."
+
+
+def _statistics(study: Study) -> str:
+    within, between = design(study)
+    factors = [f"{name} within replicates" for name in within]
+    factors += [f"{name} between them" for name in between]
+    anova = f"Each score went into a Type III ANOVA with {', '.join(factors)}. " if factors else ""
+    alpha = study.analysis.alpha
+    return (
+        f"Statistics. {anova}Intervals are 95%, tests are two-sided at α = {alpha:g}, "
+        "and families of tests have Holm's correction. Where the assumptions of a t or F test "
+        "plainly fail, a permutation p and a bootstrap interval take its place. A replicate is "
+        "excluded, in all its arms, if any of its networks fails a stage's criterion or turns NaN."
+    )
+
+
+def _settings(study: Study) -> list[dict[str, str]]:
+    """Each setting, and whether it is the paper's or ours."""
+    plain, varied = as_plain_data(study), _varied(study)
+    sections = ("replicates", "arms", "analysis", *VARIABLE_SECTIONS)
+    settings = flatten({key: plain[key] for key in sections})
+    settings |= {
+        factor.key: list(factor.levels) for factor in study.vary.values() if factor.key is not None
+    }
+    stated = flatten(plain["paper"]["stated"]) if study.paper else {}
+    rows = []
+    for key, value in settings.items():
+        if value in ({}, [], "") and key not in stated:
+            continue
+        origin = "ours"
+        if key in stated:
+            assert study.paper is not None
+            same = stated[key] == value
+            origin = study.paper.name if same else f"changed; {study.paper.name} has {stated[key]}"
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        if key in varied and study.vary[varied[key]].key is None:
+            text += f" (varied by {varied[key]})"
+        rows.append({"key": key, "value": text, "origin": origin})
+    return rows

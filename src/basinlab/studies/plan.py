@@ -1,0 +1,243 @@
+"""From a study to its cells and pieces of work. Whatever is impossible is refused here."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from basinlab.data.tasks import AnyTask, Files, Task
+from basinlab.errors import InputError
+from basinlab.networks import Autoassociator
+from basinlab.networks.base import named_weights
+from basinlab.networks.blueprints import CustomBlueprint
+from basinlab.networks.contracts import check_contract
+from basinlab.studies.measures.basic import Function
+from basinlab.studies.reading import changed, set_key, validate
+from basinlab.studies.spec import Level, Study, TestSet, flatten
+from basinlab.studies.stages import Train, Work
+from basinlab.usercode import UserCode
+
+MAX_CELLS = 5_000
+MAX_NETWORKS = 1_000_000
+_TASK = TypeAdapter(AnyTask)
+
+Member = tuple[int, int, str]  # one network: cell, replicate, arm
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One combination of the varied factors, with everything that a worker needs to run it."""
+
+    index: int
+    levels: dict[str, Level]
+    study: Study  # with this cell's levels set
+    tasks: dict[str, Task]  # by the table that describes each: "task", "stages.count", ...
+    code: dict[str, UserCode]  # likewise
+    weights: int = 0
+    width: int = 1
+    work: dict[str, Work] = field(default_factory=dict)  # for one network of each arm
+    stage_work: dict[str, list[Work]] = field(default_factory=dict)  # the same, stage by stage
+
+    @property
+    def name(self) -> str:
+        return json.dumps(self.levels, sort_keys=True)
+
+    @property
+    def tests(self) -> dict[str, TestSet]:
+        return self.study.tests or {"": TestSet()}
+
+    def first_network(self, rng: np.random.Generator | None) -> Any:
+        """With None, a network of the right shape that takes no memory."""
+        task, blueprint = self.tasks["task"], self.study.network
+        inputs, outputs = task.sizes[:2]
+        if isinstance(blueprint, CustomBlueprint):
+            return blueprint.build_with(self.code["network"], inputs, outputs, rng)
+        network = blueprint.build(inputs, outputs, rng)
+        if isinstance(network, Autoassociator):
+            return replace(network, image_shape=task.image_shape)
+        return network
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The unit of work that is sent to a worker, and saved whole or not at all."""
+
+    cell: Cell
+    replicates: tuple[int, ...]
+    arms: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        arm = list(self.cell.study.arms).index(self.arms[0])
+        return f"cell{self.cell.index + 1}-arm{arm + 1}-from{self.replicates[0]}"
+
+    @property
+    def seconds(self) -> float:
+        return len(self.replicates) * sum(self.cell.work[arm].seconds for arm in self.arms)
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    cells: tuple[Cell, ...]
+
+    @property
+    def networks(self) -> int:
+        return len(self.cells) * self.study.replicates * len(self.study.arms)
+
+    @property
+    def has_user_code(self) -> bool:
+        tasks = (task for cell in self.cells for task in cell.tasks.values())
+        return any(cell.code for cell in self.cells) or any(task.runs_user_code for task in tasks)
+
+    @property
+    def data_fingerprint(self) -> str:
+        """Changes with the content of any file or function that the study reads."""
+        parts = [
+            [item.fingerprint for item in (*cell.tasks.values(), *cell.code.values())]
+            for cell in self.cells
+        ]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    def pieces(self, done: frozenset[Member] = frozenset()) -> list[Piece]:
+        """What remains to be trained, longest first so that the workers finish together."""
+        pieces = []
+        for cell, arms in product(self.cells, _linked_arms(self.study)):
+            numbers = range(1, self.study.replicates + 1)
+            for first in range(0, len(numbers), cell.width):
+                side_by_side = numbers[first : first + cell.width]
+                if missing := [n for n in side_by_side if (cell.index, n, arms[0]) not in done]:
+                    pieces.append(Piece(cell, tuple(missing), arms))
+        return sorted(pieces, key=lambda piece: -piece.seconds)
+
+
+def make_plan(study: Study) -> Plan:
+    cells = math.prod(len(factor.levels) for factor in study.vary.values())
+    networks = cells * study.replicates * len(study.arms)
+    if cells > MAX_CELLS or networks > MAX_NETWORKS:
+        raise InputError(
+            f"The study has {cells:,} cells and {networks:,} networks; the limits are "
+            f"{MAX_CELLS:,} and {MAX_NETWORKS:,}. Vary less, or lower replicates."
+        )
+    files = Files()
+    return Plan(study, tuple(_cell(study, *item, files) for item in enumerate(study.cells())))
+
+
+def _cell(whole: Study, index: int, levels: dict[str, Level], files: Files) -> Cell:
+    changes: dict[str, Any] = {}
+    for name, level in levels.items():
+        changes |= whole.vary[name].changes()[level]
+    study = changed(whole, changes) if changes else whole
+    if study.scores().keys() != whole.scores().keys():
+        raise InputError("A varied factor changes which scores are measured; all cells must agree.")
+    variants: dict[str, dict[str, Any]] = {"task": {}, "tests.": {}}
+    variants |= {f"stages.{name}": stage.task for name, stage in study.stages.items()}
+    for name, test in study.tests.items():
+        variants[f"tests.{name}"] = _test_variant(study, name, test)
+    variants |= {f"measures.{n}": m.task for n, m in study.measures.items() if m.task is not None}
+    opened: dict[str, Task] = {}
+    for where, variant in variants.items():
+        if repr(variant) not in opened:
+            opened[repr(variant)] = _open_task(study, where, variant, files)
+        if opened[repr(variant)].sizes[:2] != opened["{}"].sizes[:2]:
+            raise InputError(
+                f"In {where}: the task has {opened[repr(variant)].sizes[:2]} inputs and outputs, "
+                f"but the network is built for the study's task, with {opened['{}'].sizes[:2]}."
+            )
+    tasks = {where: opened[repr(variant)] for where, variant in variants.items()}
+    code = {
+        f"measures.{name}": UserCode(measure.function)
+        for name, measure in study.measures.items()
+        if isinstance(measure, Function)
+    }
+    if isinstance(study.network, CustomBlueprint):
+        code["network"] = UserCode(study.network.module)
+    return _with_estimates(Cell(index, levels, study, tasks, code))
+
+
+def _test_variant(study: Study, name: str, test: TestSet) -> dict[str, Any]:
+    if test.seen_in is None:
+        return test.task
+    if not isinstance(study.stages[test.seen_in], Train):
+        raise InputError(f"In tests.{name}: the stage '{test.seen_in}' trains on nothing.")
+    if set(test.task) - {"test_sizes"}:
+        raise InputError(f"In tests.{name}: seen examples come from the stage's task, unchanged.")
+    return study.stages[test.seen_in].task | test.task
+
+
+def _open_task(study: Study, where: str, variant: dict[str, Any], files: Files) -> Task:
+    if variant.get("kind", study.task.kind) != study.task.kind:
+        return validate(_TASK, variant, f"{where}.task").open(files)
+    for key in study.task.shared_keys:
+        if key in variant:
+            raise InputError(
+                f"In {where}.task: '{key}' decides what is held out, so it is set once, in [task]."
+            )
+    table = study.task.model_dump()
+    for key, value in flatten(variant).items():
+        set_key(table, key, value)
+    return validate(_TASK, table, f"{where}.task").open(files)
+
+
+@contextmanager
+def _inside(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {where}: {error}") from error
+
+
+def _with_estimates(cell: Cell) -> Cell:
+    study = cell.study
+    with _inside("network"):
+        outline = cell.first_network(None)
+        for task in cell.tasks.values():
+            check_contract(outline, *task.sizes[:2], sequences=task.sizes.steps is not None)
+    stages, measuring = {}, 0.0
+    for name in dict.fromkeys(stage for arm in study.arms.values() for stage in arm.stages):
+        with _inside(f"stages.{name}"):
+            task = cell.tasks[f"stages.{name}"]
+            stages[name] = study.stages[name].work(outline, task, study.engine == "auto")
+    for name, measure in study.measures.items():
+        places = (
+            [f"tests.{t}" for t in cell.tests] if measure.task is None else [f"measures.{name}"]
+        )
+        with _inside(f"measures.{name}"):
+            measuring += sum(measure.seconds(outline, cell.tasks[place]) for place in places)
+    work, stage_work = {}, {}
+    for name, arm in study.arms.items():
+        parts = stage_work[name] = [stages[stage] for stage in arm.stages]
+        if arm.match:
+            target = sum(stages[stage].examples for stage in study.arms[arm.match].stages)
+            per_epoch = cell.tasks[f"stages.{arm.stages[-1]}"].sizes.per_epoch
+            owed = target - sum(part.examples for part in parts[:-1])
+            if owed <= 0:
+                raise InputError(
+                    f"In arms.{name}: its earlier stages already show as many examples as all of "
+                    f"'{arm.match}', so its last stage cannot make the two match."
+                )
+            parts[-1] = parts[-1].scaled(round(owed / per_epoch) * per_epoch / parts[-1].examples)
+        work[name] = sum(parts, Work(seconds=measuring))
+    stackable = all(task.same_size_in_replicates for task in cell.tasks.values())
+    width = (study.ensemble or min(w.width for w in work.values())) if stackable else 1
+    weights = sum(weight.size for weight in named_weights(outline).values())
+    return replace(cell, weights=weights, width=width, work=work, stage_work=stage_work)
+
+
+def _linked_arms(study: Study) -> list[tuple[str, ...]]:
+    """Arms go in one piece if they begin alike, or if one needs to know how long another took."""
+    if any(test.seen_in for test in study.tests.values()) or any(
+        arm.match for arm in study.arms.values()
+    ):
+        return [tuple(study.arms)]
+    groups: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for name, arm in study.arms.items():
+        groups[arm.stages[:1]] = (*groups.get(arm.stages[:1], ()), name)
+    return list(groups.values())

@@ -1,0 +1,89 @@
+"""What a piece yields, and its form on disk: a safetensors file with a JSON description."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+
+class Exhibit(NamedTuple):
+    """The arrays for one picture of one network."""
+
+    kind: str
+    measure: str
+    test: str | None
+    arrays: dict[str, np.ndarray]
+
+
+@dataclass
+class NetworkRecord:
+    cell: int
+    replicate: int
+    arm: str
+    problem: str  # why its replicate is excluded, or ""
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by test set
+    tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    curves: dict[str, np.ndarray] = field(default_factory=dict)  # by stage: epochs, mean losses
+    exhibits: list[Exhibit] = field(default_factory=list)
+    # Saved networks: "" is the last, others are checkpoints. They become files of their own.
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    def add_rows(self, table: str, test: str | None, rows: list[dict[str, Any]]) -> None:
+        self.tables.setdefault(table, []).extend({"test": test or ""} | row for row in rows)
+
+
+@dataclass
+class PieceRecord:
+    name: str
+    networks: list[NetworkRecord]
+    updates: int
+    seconds: dict[str, float]
+    worker: str = ""
+    sitting: float = 0.0  # when the command that ran it began to train
+
+    def to_bytes(self) -> bytes:
+        arrays: dict[str, np.ndarray] = {}
+
+        def keep(named: dict[str, np.ndarray]) -> dict[str, str]:
+            keys = {name: str(len(arrays) + place) for place, name in enumerate(named)}
+            arrays.update({keys[name]: np.asarray(a, order="C") for name, a in named.items()})
+            return keys
+
+        networks = [
+            vars(network)
+            | {"files": {}, "curves": keep(network.curves)}
+            | {"exhibits": [(*shown[:3], keep(shown.arrays)) for shown in network.exhibits]}
+            for network in self.networks
+        ]
+        text = json.dumps(vars(self) | {"networks": networks}, default=np.generic.item)
+        return safetensors.numpy.save(arrays | {"description": np.frombuffer(text.encode(), "u1")})
+
+    @classmethod
+    def read(cls, path: Path, *, with_exhibits: bool = False) -> "PieceRecord":
+        with safetensors.safe_open(path, "numpy") as file:
+
+            def fetch(keys: dict[str, str]) -> dict[str, np.ndarray]:
+                return {name: file.get_tensor(key) for name, key in keys.items()}
+
+            described = json.loads(file.get_tensor("description").tobytes())
+            networks = [NetworkRecord(**network) for network in described["networks"]]
+            for network, stored in zip(networks, described["networks"], strict=True):
+                network.curves = fetch(stored["curves"])
+                network.exhibits = [
+                    Exhibit(kind, measure, test, fetch(keys) if with_exhibits else {})
+                    for kind, measure, test, keys in stored["exhibits"]
+                ]
+        return cls(**described | {"networks": networks})
+
+
+def text_array(words: Any) -> np.ndarray:
+    """Text for an exhibit, which holds only numbers. `read_text` restores it."""
+    return np.frombuffer(json.dumps(words).encode(), np.uint8)
+
+
+def read_text(array: np.ndarray) -> Any:
+    return json.loads(array.tobytes())

@@ -1,0 +1,168 @@
+"""A finished run, read from its folder. Nothing here runs the study's code or imports JAX."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from basinlab.errors import InputError, suggest
+from basinlab.studies.records import PieceRecord
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from basinlab.stats import Anova
+
+FORMAT = 1
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of a run folder's JSON files."""
+    if not path.is_file():
+        raise InputError(
+            f"{path.parent} holds no finished run: it has no {path.name}. If a run was cut short "
+            "there, repeat its command to finish it."
+        )
+    try:
+        content = json.loads(path.read_bytes())
+        newer = content["format"] > FORMAT
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}).") from None
+    if newer:
+        raise InputError(f"{path.parent} was written by a newer basinlab. Upgrade to open it.")
+    return content
+
+
+def file_names(names: Sequence[str]) -> list[str]:
+    """Names that every file system accepts, numbered if they would otherwise collide."""
+    safe = [re.sub(r"[^\w.-]+", "_", name).strip(".")[:60] for name in names]
+    if len({name.casefold() for name in safe}) == len(safe):
+        return safe
+    return [f"{number}_{name}" for number, name in enumerate(safe, 1)]
+
+
+class NetworkFiles:
+    """networks/CELL/ARM-REPLICATE.safetensors, and ARM-REPLICATE-STAGE-EPOCH for checkpoints."""
+
+    def __init__(self, cells: Sequence[Mapping[str, Any]], arms: Sequence[str]):
+        self._cells = file_names(["_".join(f"{k}-{v}" for k, v in c.items()) for c in cells])
+        self._arms = dict(zip(arms, file_names(arms), strict=True))
+
+    def path(self, cell: int, arm: str, replicate: int, checkpoint: str = "") -> Path:
+        parts = [self._arms[arm], str(replicate), *file_names([checkpoint] if checkpoint else [])]
+        return Path("networks", self._cells[cell], "-".join(parts) + ".safetensors")
+
+
+class Shown(NamedTuple):
+    """An exhibit, and whose it is."""
+
+    levels: dict[str, Any]
+    replicate: int
+    arm: str
+    test: str | None
+    measure: str
+    arrays: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """The folder of a finished study: its results, analysis and networks."""
+
+    path: Path
+    summary: dict[str, Any]
+
+    @classmethod
+    def open(cls, path: Path) -> "Run":
+        return cls(path, read_json(path / "summary.json"))
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def findings(self) -> list[str]:
+        return self.summary["findings"]
+
+    @cached_property
+    def results(self) -> "pd.DataFrame":
+        """results.csv: one row for each network and test set."""
+        return self._table("results.csv", self.summary["design"]["scores"])
+
+    def details(self, name: str) -> "pd.DataFrame":
+        """One of the tables in details/, such as "curves"."""
+        tables = self.summary["details"]
+        if name not in tables:
+            raise InputError(f"The run has no table '{name}'. {suggest(name, tables)}")
+        return self._table(f"details/{tables[name]['file']}", tables[name]["numbers"])
+
+    def _table(self, file: str, numbers: Sequence[str]) -> "pd.DataFrame":
+        import pandas as pd
+
+        from basinlab.data.tables import read_table
+
+        frame = read_table(self.path / file, numbers).reset_index(drop=True)
+        known = self.summary["design"]["levels"] | {"excluded": [False, True]}
+        for name in frame:
+            if name in numbers or name == "replicate":
+                frame[name] = pd.to_numeric(frame[name])
+            elif name in known:
+                frame[name] = frame[name].map({str(level): level for level in known[name]})
+        return frame
+
+    def anova(self, score: str | None = None) -> "Anova":
+        """The study's own analysis of a score, for further contrasts and plots."""
+        from basinlab.stats import anova
+
+        design = self.summary["design"]
+        kept = self.results[~self.results["excluded"]]
+        score = score or design["scores"][0]
+        return anova(kept, score, design["subject"], design["within"], design["between"])
+
+    def network(
+        self, arm: str, replicate: int = 1, *, checkpoint: str = "", like: Any = None, **levels: Any
+    ) -> Any:
+        """A trained network. Name the level of each varied factor; `checkpoint` is STAGE-EPOCH."""
+        from basinlab.networks import load
+
+        arms, cells = self.summary["design"]["levels"]["arm"], self.summary["design"]["cells"]
+        if arm not in arms:
+            raise InputError(f"The run has no arm '{arm}'. {suggest(arm, arms)}")
+        if levels not in cells:
+            raise InputError(f"The run has no cell {levels}. Its first is {cells[0]}.")
+        files = NetworkFiles(cells, arms)
+        return load(self.path / files.path(cells.index(levels), arm, replicate, checkpoint), like)
+
+    def exhibits(self) -> dict[str, list[Shown]]:
+        """What the report pictures, by kind: the first replicate kept in a few cells."""
+        design, wanted = self.summary["design"], self.summary["on_show"]
+        arms = design["levels"]["arm"]
+        networks = [
+            network
+            for piece in wanted["pieces"]
+            for network in PieceRecord.read(
+                self.path / "pieces" / piece, with_exhibits=True
+            ).networks
+            if [network.cell, network.replicate] in wanted["replicates"]
+        ]
+        by_kind: dict[str, list[Shown]] = {}
+        for network in sorted(networks, key=lambda n: (n.cell, arms.index(n.arm))):
+            for kind, measure, test, arrays in network.exhibits:
+                whose = design["cells"][network.cell], network.replicate, network.arm, test or None
+                by_kind.setdefault(kind, []).append(Shown(*whose, measure, arrays))
+        return by_kind
+
+    def __repr__(self) -> str:
+        heading = self.summary["title"], f"Data: {self.summary['methods']['data']}"
+        return "\n".join(
+            [
+                *heading,
+                *filter(None, [self.summary["answer"]]),
+                *self.findings,
+                f"Report: {self.report}",
+            ]
+        )

@@ -1,0 +1,134 @@
+"""Takes a plan through training to a finished folder, and resumes where a run left off."""
+
+import errno
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from basinlab.errors import RunError
+from basinlab.studies import budget
+from basinlab.studies.executors import DaskExecutor, Executor, LocalExecutor, execute
+from basinlab.studies.folder import RunFolder
+from basinlab.studies.plan import Piece, Plan
+from basinlab.studies.reading import as_toml, read_study
+from basinlab.studies.run import NetworkFiles, Run
+
+Reporter = Callable[[Run], None]
+
+
+class Progress:
+    """Hears how a run is going. This one says nothing."""
+
+    def begin(self, folder: Path, estimate: budget.Budget) -> None:
+        pass
+
+    def advance(self, share: float) -> None:
+        pass
+
+    def end(self) -> None:
+        pass
+
+
+def dry_run(plan: Plan, folder: RunFolder, workers: int | None, remote: bool) -> budget.Budget:
+    """Refuses what a real run would refuse, and writes nothing."""
+    folder.refuse_if_unfit(plan)
+    estimate = budget.estimate(plan, plan.pieces(folder.done()), workers)
+    budget.refuse_if_too_large(estimate, folder.path, trains_here=not remote)
+    return estimate
+
+
+def run_plan(
+    plan: Plan,
+    folder: RunFolder,
+    workers: int | None,
+    scheduler: str | None,
+    progress: Progress,
+    report: Reporter,
+) -> Run:
+    estimate = dry_run(plan, folder, workers, remote=scheduler is not None)
+    executor: Executor | None = None
+    if estimate.pieces:
+        fresh = plan.has_user_code
+        executor = DaskExecutor(scheduler) if scheduler else LocalExecutor(estimate.workers, fresh)
+    try:
+        with folder.locked():
+            folder.refuse_if_unfit(plan)  # another command may have got there first
+            pieces = plan.pieces(folder.done())
+            progress.begin(folder.path, estimate)
+            if not pieces and _is_up_to_date(folder, plan):
+                return Run.open(folder.path)
+            folder.begin(plan)
+            if executor is not None:
+                _train(plan, pieces, folder, executor, progress)
+            return _finish(plan, folder, report)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise RunError(
+            f"There is no room left for {folder.path} ({error.strerror}). Finished pieces are "
+            "saved: free some space and run the same command again."
+        ) from error
+    finally:
+        progress.end()
+        if executor is not None:
+            executor.close()
+
+
+def _is_up_to_date(folder: RunFolder, plan: Plan) -> bool:
+    """The report is written last, and removed before anything else changes."""
+    study = folder.path / "study.toml"
+    whole = all(
+        (folder.path / name).exists() for name in ("report.html", "results.csv", "study.toml")
+    )
+    return whole and study.read_bytes() == as_toml(plan.study).encode()
+
+
+def _train(
+    plan: Plan, pieces: Sequence[Piece], folder: RunFolder, executor: Executor, progress: Progress
+) -> None:
+    study = plan.study
+    files, started = NetworkFiles(study.cells(), list(study.arms)), time.time()
+    if not (folder.path / "summary.json").exists():  # or else it describes the finished results
+        folder.write_study(study)
+    for record in execute(pieces, executor, progress.advance):
+        record.sitting = started
+        folder.save(record, files)
+    progress.end()
+
+
+def _finish(plan: Plan, folder: RunFolder, report: Reporter) -> Run:
+    from basinlab.studies.summary import library_versions, summarise  # pandas is slow to import
+
+    (folder.path / "report.html").unlink(missing_ok=True)
+    folder.write_study(plan.study)
+    run = summarise(
+        folder, plan.study, {"versions": library_versions(), "timings": _timings(folder)}
+    )
+    report(run)
+    return run
+
+
+def _timings(folder: RunFolder) -> dict[str, float]:
+    """Wall time: that of the busiest worker in each sitting, summed over the sittings."""
+    spent: dict[tuple[str, float], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for record in folder.records():
+        for activity, seconds in record.seconds.items():
+            spent[activity, record.sitting][record.worker] += seconds
+    timings: dict[str, float] = defaultdict(float)
+    for (activity, _), workers in spent.items():
+        timings[f"{activity}_s"] += max(workers.values())
+    return dict(timings)
+
+
+def rebuild(path: Path, report: Reporter) -> Run:
+    """Analyses and reports again from the folder alone. No code that the study names is run."""
+    from basinlab.studies.summary import summarise
+
+    old, folder = Run.open(path), RunFolder(path)
+    study = read_study(path / "study.toml")
+    with folder.locked():
+        folder.check_belongs_to(study)
+        run = summarise(folder, study, {key: old.summary[key] for key in ("versions", "timings")})
+        report(run)
+    return run

@@ -1,0 +1,221 @@
+"""The shape of a study file."""
+
+from itertools import product
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from basinlab.data.tasks import AnyTask
+from basinlab.errors import suggest
+from basinlab.networks.blueprints import AnyBlueprint
+from basinlab.settings import Settings
+from basinlab.studies.claims import Claim
+from basinlab.studies.measures import AnyMeasure
+from basinlab.studies.stages import Control, Train
+
+AnyStage = Annotated[Train | Control, Field(discriminator="kind")]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+Factors = Annotated[tuple[Name, ...], Field(min_length=1)]
+Level = bool | int | float | str
+
+SUBJECT, ARM, EXCLUDED = "replicate", "arm", "excluded"
+VARIABLE_SECTIONS = ("network", "task", "stages", "measures", "tests")
+
+
+def flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one table with dotted keys."""
+    flat = {}
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+class Factor(Settings):
+    """Either values for one `key`, or named levels that each set any keys."""
+
+    key: str | None = None
+    levels: Annotated[tuple[Level, ...] | dict[Name, dict[str, Any]], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if isinstance(self.levels, dict) == (self.key is not None):
+            raise ValueError("give a key with a list of levels, or named levels without a key")
+        if len(self.changes()) < len(self.levels):
+            raise ValueError("a level is listed twice")
+        for key in self.varied_keys():
+            if key.split(".")[0] not in VARIABLE_SECTIONS:
+                hint = suggest(key.split(".")[0], VARIABLE_SECTIONS)
+                raise ValueError(f"'{key}' cannot be varied. {hint}")
+        return self
+
+    def changes(self) -> dict[Level, dict[str, Any]]:
+        if isinstance(self.levels, dict):
+            return {name: flatten(table) for name, table in self.levels.items()}
+        return {level: {str(self.key): level} for level in self.levels}
+
+    def varied_keys(self) -> set[str]:
+        return {key for change in self.changes().values() for key in change}
+
+
+class Arm(Settings):
+    stages: tuple[Name, ...] = Field(max_length=1000)
+    match: Name | None = None  # its last stage lasts until it has seen as many examples as that arm
+
+
+class TestSet(Settings):
+    task: dict[str, Any] = Field(default_factory=dict)  # changes to the study's task
+    seen_in: Name | None = None  # takes examples that this stage trained on
+
+
+class Paper(Settings):
+    """The publication that a study repeats."""
+
+    citation: str
+    name: str = "the paper"
+    stated: dict[str, Any] = Field(default_factory=dict)  # its settings, by dotted key
+
+
+class Analysis(Settings):
+    alpha: float = Field(0.05, gt=0, lt=1)
+    control: Name | None = None  # the arm that the others are compared with; by default the last
+    headline: Name | None = None  # the score that answers the question; by default the first
+    # Lists of factors. By default, those that the design suggests.
+    pairwise: tuple[Factors, ...] | None = None
+    profiles: tuple[Factors, ...] | None = None  # the first factor is the x axis, others are lines
+
+
+class Study(Settings):
+    """A network, its stages and arms, what to vary, and what to measure."""
+
+    name: str = Field("study", pattern=r"^[^/\\]+$")
+    title: str = ""
+    question: str = ""
+    notes: tuple[str, ...] = ()
+    seed: int = Field(0, ge=0, lt=2**63)
+    replicates: int = Field(10, ge=1, le=1_000_000)
+    engine: Literal["auto", "jax"] = "auto"
+    ensemble: int | None = Field(None, ge=1, le=4096)  # replicates trained side by side
+    test_factor: Name = "test_set"
+    network: AnyBlueprint
+    task: AnyTask
+    stages: dict[Name, AnyStage] = Field(min_length=1)
+    arms: dict[Name, Arm] = Field(min_length=1)
+    vary: dict[Name, Factor] = Field(default_factory=dict)
+    tests: dict[Name, TestSet] = Field(default_factory=dict)
+    measures: dict[Name, AnyMeasure] = Field(default={"performance": {}}, validate_default=True)
+    analysis: Analysis = Analysis()
+    paper: Paper | None = None
+    claims: tuple[Claim, ...] = ()
+
+    @field_validator("stages", "measures", mode="before")
+    @classmethod
+    def _usual_kinds(cls, tables: Any, info: Any) -> Any:
+        """A stage trains unless it says otherwise; a measure is of the kind that it is named."""
+        if not isinstance(tables, dict):
+            return tables
+        return {
+            name: {"kind": "train" if info.field_name == "stages" else name} | table
+            if isinstance(table, dict)
+            else table
+            for name, table in tables.items()
+        }
+
+    @field_validator("arms", mode="before")
+    @classmethod
+    def _arms_as_lists(cls, arms: Any) -> Any:
+        if not isinstance(arms, dict):
+            return arms
+        return {n: {"stages": a} if isinstance(a, list | tuple) else a for n, a in arms.items()}
+
+    @field_validator("vary", mode="before")
+    @classmethod
+    def _factors_as_lists(cls, vary: Any) -> Any:
+        """`network.hidden = [15, 20]` is short for a factor `hidden` with that key and levels."""
+        if not isinstance(vary, dict):
+            return vary
+        factors: dict[str, Any] = {}
+        for name, value in vary.items():
+            if isinstance(value, Factor) or (
+                isinstance(value, dict) and {"levels", "key"} & {*value}
+            ):
+                factors[name] = value
+                continue
+            for key, levels in flatten({name: value}).items():
+                short = key.rpartition(".")[2]
+                factors[key.replace(".", "_") if short in factors else short] = {
+                    "key": key,
+                    "levels": levels,
+                }
+        return factors
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        for name, arm in self.arms.items():
+            for stage in arm.stages:
+                _known(f"arms.{name} names the stage", stage, self.stages)
+            if arm.match:
+                self._check_match(name, arm)
+        moments = {f"tests.{name}": test.seen_in for name, test in self.tests.items()}
+        moments |= {f"measures.{name}": m.before or m.after for name, m in self.measures.items()}
+        for where, moment in moments.items():
+            for name, arm in self.arms.items() if moment else ():
+                _known(f"{where} needs arm '{name}' to have the stage", moment, arm.stages)
+        columns = [*self.vary, SUBJECT, EXCLUDED, ARM, self.test_factor]
+        columns += [column for measure in self.measures.values() for column in measure.columns()]
+        if repeated := [column for column in columns if columns.count(column) > 1]:
+            raise ValueError(
+                f"the results would have two columns called '{repeated[0]}'. "
+                "Rename the factor, or give the measure a prefix"
+            )
+        keys = [key for factor in self.vary.values() for key in factor.varied_keys()]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"two factors both vary '{repeated[0]}'")
+        for claim in self.claims:
+            claim.check_names(self.factors(), self.scores())
+        for family in (*(self.analysis.pairwise or ()), *(self.analysis.profiles or ())):
+            for factor in family:
+                _known("analysis names the factor", factor, self.factors())
+        _known("analysis.headline names the score", self.headline, self.scores())
+        _known("analysis.control names the arm", self.control, self.arms)
+        return self
+
+    def _check_match(self, name: str, arm: Arm) -> None:
+        _known(f"arms.{name} matches the arm", arm.match, self.arms)
+        if self.arms[str(arm.match)].match:
+            raise ValueError(f"arms.{name} must match an arm that does not itself match one")
+        last = self.stages[arm.stages[-1]] if arm.stages else None
+        if not isinstance(last, Train) or last.layerwise:
+            raise ValueError(f"arms.{name} must end with a stage that trains the whole network")
+
+    @property
+    def control(self) -> str:
+        return self.analysis.control or list(self.arms)[-1]
+
+    @property
+    def headline(self) -> str:
+        return self.analysis.headline or next(iter(self.scores()))
+
+    def factors(self) -> dict[str, list[Level]]:
+        """The levels of every factor, in the order of the columns of results.csv."""
+        levels: dict[str, list[Level]] = {name: list(f.levels) for name, f in self.vary.items()}
+        levels[ARM] = list(self.arms)
+        if self.tests:
+            levels[self.test_factor] = list(self.tests)
+        return levels
+
+    def cells(self) -> list[dict[str, Level]]:
+        """Every combination of the levels of the varied factors."""
+        combinations = product(*(factor.levels for factor in self.vary.values()))
+        return [dict(zip(self.vary, levels, strict=True)) for levels in combinations]
+
+    def scores(self) -> dict[str, str]:
+        """Every score's column, and the words for its axis."""
+        return {k: v for measure in self.measures.values() for k, v in measure.columns().items()}
+
+
+def _known(what: str, name: Any, valid: Any) -> None:
+    if name not in valid:
+        raise ValueError(f"{what} '{name}', which is not there. {suggest(name, valid)}")

@@ -1,0 +1,97 @@
+"""Writes a run's tables and summary.json from its saved pieces."""
+
+import json
+import math
+import platform
+from importlib import metadata
+from typing import Any
+
+from basinlab.data.tables import write_table
+from basinlab.files import write_atomically
+from basinlab.studies import findings, methods, tables
+from basinlab.studies.analysis import Scores, analyse, design
+from basinlab.studies.claims import Claim
+from basinlab.studies.folder import RunFolder
+from basinlab.studies.run import FORMAT, Run, file_names
+from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Study
+from basinlab.studies.verdicts import judge
+
+_LIBRARIES = ("basinlab", "jax", "jaxlib", "equinox", "optax", "numba", "numpy", "scipy", "pandas")
+
+
+def library_versions() -> dict[str, str]:
+    versions = {name: metadata.version(name) for name in _LIBRARIES}
+    return versions | {"python": platform.python_version()}
+
+
+def summarise(folder: RunFolder, study: Study, provenance: dict[str, Any]) -> Run:
+    """`provenance` is what only the run itself knew: its timings and library versions."""
+    joined = tables.join(study, folder.records())
+    write_table(joined.results, folder.path / "results.csv")
+    (folder.path / "details").mkdir(exist_ok=True)
+    details = {}
+    for (name, frame), file in zip(
+        joined.details.items(), file_names(list(joined.details)), strict=True
+    ):
+        write_table(frame, folder.path / "details" / f"{file}.csv")
+        details[name] = {"file": f"{file}.csv", "numbers": list(frame.select_dtypes("number"))}
+
+    scores = {name: Scores(study, joined.results, name) for name in study.scores()}
+    analyses = {name: analyse(scores[name]) for name in dict.fromkeys([study.headline, *scores])}
+    claims = [judge(claim, scores[claim.score or study.headline]) for claim in _claims(study)]
+    within, between = design(study)
+    rows_each = len(joined.results) // (len(study.cells()) * study.replicates)
+    counts = {
+        "networks": len(study.cells()) * study.replicates * len(study.arms),
+        "replicates": len(study.cells()) * study.replicates,
+        "excluded": int(joined.results[EXCLUDED].sum()) // rows_each,
+        "failed": sum(problem["problem"].startswith("failed") for problem in joined.problems),
+    }
+    summary = {
+        "format": FORMAT,
+        "title": study.title or study.name,
+        "question": study.question,
+        "answer": findings.answer(analyses[study.headline], study.analysis.alpha),
+        "findings": findings.in_figures(analyses, claims, counts),
+        **provenance,
+        "seed": study.seed,
+        "updates": joined.updates,
+        "counts": counts,
+        "design": {"subject": SUBJECT, "within": within, "between": between}
+        | {"scores": list(scores), "alpha": study.analysis.alpha, "test_factor": study.test_factor}
+        | {"levels": study.factors(), "cells": study.cells()},
+        "problems": joined.problems,
+        "claims": claims,
+        "analysis": analyses,
+        "methods": methods.describe(study, folder.data_descriptions),
+        "details": details,
+        "on_show": joined.on_show,
+    }
+    text = json.dumps(_valid_json(summary), indent=1, ensure_ascii=False)
+    write_atomically(folder.path / "summary.json", text.encode())
+    return Run.open(folder.path)
+
+
+def _claims(study: Study) -> tuple[Claim, ...]:
+    """A study that varies several factors and claims nothing still gets a map of its effect."""
+    if study.claims or len(design(study)[1]) < 2:
+        return study.claims
+    return tuple(
+        Claim(
+            text=f"{arm} scores higher than {study.control} in every cell.",
+            contrast={ARM: {arm: 1, study.control: -1}},
+            above=0,
+            cells="every",
+        )
+        for arm in study.arms
+        if arm != study.control
+    )
+
+
+def _valid_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _valid_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_valid_json(item) for item in value]
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

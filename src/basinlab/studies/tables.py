@@ -1,0 +1,123 @@
+"""Joins the records of a run's pieces into its tables."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from basinlab.errors import InputError
+from basinlab.studies.records import NetworkRecord, PieceRecord
+from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Study
+
+MOST_CELLS_ON_SHOW = 6
+
+
+@dataclass(frozen=True)
+class Tables:
+    results: pd.DataFrame
+    details: dict[str, pd.DataFrame]
+    problems: list[dict[str, Any]]  # networks that failed, or did not pass a stage
+    on_show: dict[str, list[Any]]
+    updates: int
+
+
+def join(study: Study, pieces: Iterable[PieceRecord]) -> Tables:
+    arms, cells = list(study.arms), study.cells()
+    networks: list[NetworkRecord] = []
+    homes, updates = defaultdict(list), 0
+    for piece in pieces:
+        networks += piece.networks
+        updates += piece.updates
+        for key in {(network.cell, network.replicate) for network in piece.networks}:
+            homes[key].append(f"{piece.name}.safetensors")
+    if len(networks) != (expected := len(cells) * len(arms) * study.replicates):
+        raise InputError(
+            f"The folder holds {len(networks):,} of the study's {expected:,} networks. "
+            "Repeat the run's command to finish it."
+        )
+    networks.sort(key=lambda n: (n.cell, n.replicate, arms.index(n.arm)))
+    # Twins stand or fall together, so that every comparison stays paired.
+    excluded = {(n.cell, n.replicate) for n in networks if n.problem}
+
+    def whose(network: NetworkRecord) -> dict[str, Any]:
+        return {SUBJECT: network.replicate, **cells[network.cell], ARM: network.arm}
+
+    def test_column(test: str) -> dict[str, str]:
+        return {study.test_factor: test} if study.tests else {}
+
+    rows, details = [], defaultdict(list)
+    for network in networks:
+        left_out = {EXCLUDED: (network.cell, network.replicate) in excluded}
+        for test, scores in network.scores.items():
+            values = {name: scores.get(name) for name in study.scores()}
+            rows.append(whose(network) | test_column(test) | values | left_out)
+        for name, table in network.tables.items():
+            for row in table:
+                own = {key: value for key, value in row.items() if key != "test"}
+                details[name].append(whose(network) | test_column(row["test"]) | own | left_out)
+    frames = {name: _frame(table, study) for name, table in details.items()}
+    kept = [n for n in networks if (n.cell, n.replicate) not in excluded]
+    if curves := _curves(kept or networks, cells):
+        frames["curves"] = _frame(curves, study)
+    if "checkpoints" in frames:
+        frames["tracks"] = _tracks(frames["checkpoints"])
+    problems = [whose(n) | {"problem": n.problem} for n in networks if n.problem]
+    shown = _on_show([n for n in kept + networks if n.exhibits])
+    on_show = {"replicates": shown, "pieces": sorted({p for key in shown for p in homes[key]})}
+    return Tables(_frame(rows, study), frames, problems, on_show, updates)
+
+
+def _frame(rows: list[dict[str, Any]], study: Study) -> pd.DataFrame:
+    """Levels keep their own types, so that 1 among 0.5 and 2 is not written as 1.0."""
+    frame = pd.DataFrame(rows, dtype=object)
+    values = [name for name in frame if name not in study.vary]
+    frame = frame.assign(**frame[values].infer_objects())
+    for name in frame.columns.intersection(list(study.scores())):
+        frame[name] = frame[name].astype(float).replace([np.inf, -np.inf], np.nan)
+        if all(isinstance(row[name], int | None) for row in rows):
+            frame[name] = frame[name].astype("Int64")
+    return frame
+
+
+def _curves(networks: list[NetworkRecord], cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Quartiles of the loss, over the networks still training at each point."""
+    groups = defaultdict(list)
+    for network in networks:
+        for stage, curve in network.curves.items():
+            groups[network.cell, network.arm, stage].append(curve)
+    rows = []
+    for (cell, arm, stage), curves in groups.items():
+        padded = np.full((len(curves), 2, max(curve.shape[1] for curve in curves)), np.nan)
+        for row, curve in zip(padded, curves, strict=True):
+            row[:, : curve.shape[1]] = curve
+        counts = np.isfinite(padded[:, 0]).sum(0)
+        quartiles = np.quantile if counts[-1] == len(curves) else np.nanquantile  # which is slow
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # failed networks
+            low, median, high = quartiles(padded[:, 1], [0.25, 0.5, 0.75], axis=0)
+        points = zip(np.nanmax(padded[:, 0], 0).astype(int), counts, low, median, high, strict=True)
+        columns = "epoch", "networks", "q1", "median", "q3"
+        whose = {**cells[cell], ARM: arm, "stage": stage}
+        rows += [whose | dict(zip(columns, point, strict=True)) for point in points]
+    return rows
+
+
+def _tracks(checkpoints: pd.DataFrame) -> pd.DataFrame:
+    """Quartiles of each score at each checkpoint."""
+    kept = checkpoints[~checkpoints[EXCLUDED]].drop(columns=[SUBJECT, EXCLUDED])
+    values = kept.astype({"value": float}).groupby(list(kept.columns[:-1]), sort=False)["value"]
+    columns = {"networks": values.count(), "q1": values.quantile(0.25), "median": values.median()}
+    return pd.DataFrame(columns | {"q3": values.quantile(0.75)}).reset_index()
+
+
+def _on_show(candidates: list[NetworkRecord]) -> list[tuple[int, int]]:
+    """(cell, replicate): the first candidate of each cell, in cells spread over the design."""
+    first: dict[int, int] = {}
+    for network in candidates:
+        first.setdefault(network.cell, network.replicate)
+    cells = sorted(first)
+    places = np.linspace(0, len(cells) - 1, min(len(cells), MOST_CELLS_ON_SHOW)).round()
+    return [(cells[int(place)], first[cells[int(place)]]) for place in places]

@@ -1,0 +1,116 @@
+"""Judges a study's claims against its results."""
+
+import math
+from typing import Any
+
+from basinlab.errors import InputError
+from basinlab.stats import formats
+from basinlab.stats.formats import interval, number, share
+from basinlab.studies.analysis import Scores
+from basinlab.studies.claims import Claim
+
+SUPPORTED = "supported"
+CONSISTENT = "consistent"  # no effect was claimed and none was found, which proves less
+UNSUPPORTED = "not supported"
+CONTRADICTED = "contradicted"
+UNTESTED = "not tested"
+
+
+def p_text(p: float, trust: str = "") -> str:
+    kind = "permutation p" if trust == "permutation" else "p"
+    return f"{kind} < .001" if p < 0.001 else f"{kind} = {share(p)}"
+
+
+def judge(claim: Claim, scores: Scores) -> dict[str, Any]:
+    """The claim, our estimate in words and in numbers, and a verdict."""
+    if claim.effect:
+        test = _effect
+    elif claim.pairwise:
+        test = _pairs
+    else:
+        test = _cells if claim.cells else _estimate
+    try:
+        outcome = test(claim, scores, scores.study.analysis.alpha)
+    except InputError as error:
+        outcome = {"ours": str(error), "verdict": UNTESTED}
+    return {"text": claim.text, "reported": claim.reported, "score": scores.name} | outcome
+
+
+def _estimate(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
+    found = scores.contrast(claim.contrast, claim.where)
+    low, high, p = found.trusted_low, found.trusted_high, found.p_trusted
+    floor = -math.inf if claim.above is None else claim.above
+    ceiling = math.inf if claim.below is None else claim.below
+    ours = f"{number(found.estimate)} {interval(low, high)}"
+    against_zero = claim.contrast and (claim.absent or {claim.above, claim.below} == {0, None})
+    if not against_zero:
+        inside, outside = floor <= low and high <= ceiling, high < floor or low > ceiling
+        verdict = SUPPORTED if inside else CONTRADICTED if outside else UNSUPPORTED
+    elif claim.absent:
+        verdict = CONTRADICTED if p < alpha else CONSISTENT
+    elif p < alpha:
+        verdict = SUPPORTED if floor < found.estimate < ceiling else CONTRADICTED
+    else:
+        verdict = UNSUPPORTED
+    if against_zero:
+        ours += f", {p_text(p, found.trust)}"
+    numbers = {"estimate": found.estimate, "low": low, "high": high}
+    return {"ours": ours, "verdict": verdict, "p": p if against_zero else None} | numbers
+
+
+def _effect(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
+    row = scores.anova(claim.where).effect(claim.effect)
+    p, size, bounds = (
+        row["p_trusted"],
+        row["estimate"],
+        (row["bootstrap_low"], row["bootstrap_high"]),
+    )
+    ours = f"size {number(size)} {interval(*bounds)}, ηp² = {share(row['eta2_partial'])}"
+    verdicts = (CONTRADICTED, CONSISTENT) if claim.absent else (SUPPORTED, UNSUPPORTED)
+    return {
+        "ours": f"{ours}, {p_text(p, row['trust'])}",
+        "verdict": verdicts[0] if p < alpha else verdicts[1],
+        **{"estimate": size, "low": bounds[0], "high": bounds[1], "p": p},
+    }
+
+
+def _pairs(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
+    pairs = scores.anova(claim.where).pairwise(claim.pairwise).to_dict("records")
+    everything = {frozenset((pair["first"], pair["second"])) for pair in pairs}
+    claimed = everything if claim.differ is None else set(map(frozenset, claim.differ))
+    if not claimed <= everything:
+        raise InputError("This run lacks a level that the claim names.")
+    found = [pair for pair in pairs if pair["p_trusted_holm"] < alpha]
+    differing = {frozenset((pair["first"], pair["second"])) for pair in found}
+    sizes = [
+        f"({pair['first']}) − ({pair['second']}) = {number(pair['estimate'])} "
+        + interval(pair["trusted_low"], pair["trusted_high"])
+        for pair in found
+    ]
+    ours = f"{len(found)} of {len(pairs)} pairs differ" + (f": {'; '.join(sizes)}" if found else "")
+    if differing == claimed:
+        return {"ours": ours, "verdict": SUPPORTED}
+    return {"ours": ours, "verdict": CONTRADICTED if differing - claimed else UNSUPPORTED}
+
+
+def _cells(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
+    cells = scores.by_cell(claim.contrast, claim.where)
+    cells["sign"] *= 1 if claim.above is not None else -1
+    outcomes = cells["sign"].map({1: "holds", 0: "vanishes", -1: "reverses"}).fillna("untested")
+    holds, vanishes, reverses, untested = (
+        int((outcomes == outcome).sum())
+        for outcome in ("holds", "vanishes", "reverses", "untested")
+    )
+    if untested == len(cells):
+        raise InputError("No cell has enough replicates.")
+    ours = (
+        f"of {len(cells)} cells it holds in {holds}, vanishes in {vanishes} and reverses in "
+        f"{reverses}{f' ({untested} untested)' if untested else ''}; estimates run from "
+        f"{number(cells['estimate'].min())} to {number(cells['estimate'].max())}"
+    )
+    if claim.cells == "some":
+        verdict = SUPPORTED if holds else UNSUPPORTED
+    else:
+        verdict = CONTRADICTED if reverses else SUPPORTED if holds == len(cells) else UNSUPPORTED
+    table = cells.drop(columns="sign").assign(outcome=outcomes)
+    return {"ours": ours, "verdict": verdict, "cells": formats.records(table)}

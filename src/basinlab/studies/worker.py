@@ -1,0 +1,90 @@
+"""Prepares a process to run pieces. It imports nothing heavy until the settings are in place."""
+
+import os
+import platform
+import threading
+import time
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import platformdirs
+
+if TYPE_CHECKING:
+    from basinlab.studies.records import PieceRecord
+
+# One thread for each worker: it is faster for small networks, and the order of a sum then never
+# depends on the number of workers or cores.
+ENVIRONMENT = {
+    "PJRT_NPROC": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # so that workers can share a GPU
+    "JAX_ENABLE_X64": "0",
+}
+_CACHE_BYTES = 500_000_000
+_SECONDS_BETWEEN_REPORTS = 0.2
+_progress: Any = None
+
+
+@cache
+def _configure() -> None:
+    os.environ.update(ENVIRONMENT)
+    import jax
+    import threadpoolctl
+
+    threadpoolctl.threadpool_limits(1)  # for libraries that were loaded before the line above
+    # Machine code suits one processor, and a home folder may be shared by many.
+    folder = platformdirs.user_cache_path("basinlab") / "jax" / platform.node()
+    if jax.config.jax_compilation_cache_dir is None and _can_write(folder):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax.config.update("jax_default_matmul_precision", "highest")  # GPUs would drop to 10 bits
+
+
+def _can_write(folder: Any) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
+
+
+def start_local(parent: int, progress: Any) -> None:
+    """The first thing that a worker of the local pool does."""
+    import signal
+
+    global _progress
+    _progress = progress
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    threading.Thread(target=_exit_without, args=(parent,), daemon=True).start()
+
+
+def _exit_without(parent: int) -> None:
+    import psutil
+
+    while os.getppid() == parent and psutil.pid_exists(parent):
+        time.sleep(0.3)
+    os._exit(1)
+
+
+def work_on(pickled_piece: bytes) -> "PieceRecord":
+    """Takes bytes, because unpickling a piece imports JAX, which must be configured first."""
+    _configure()
+    import cloudpickle
+
+    from basinlab.studies.piece import run_piece
+
+    piece, last_report = cloudpickle.loads(pickled_piece), 0.0
+
+    def report(share: float) -> None:
+        nonlocal last_report
+        if _progress is not None and time.monotonic() > last_report + _SECONDS_BETWEEN_REPORTS:
+            last_report = time.monotonic()
+            _progress.put((piece.name, share))
+
+    record = run_piece(piece, report)
+    record.worker = f"{platform.node()}:{os.getpid()}"
+    return record
