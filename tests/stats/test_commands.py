@@ -102,4 +102,7 @@ def test_power_reads_a_run_and_leaves_out_excluded_rows(study, design, tmp_path)
     expected = stats.power(stats.anova(frame[~frame["excluded"]], **design), size=0.5, alpha=0.01)
     (found,) = answer("power", tmp_path, "--size", 0.5)["scores"]
     assert [row["replicates"] for row in found["table"]] == list(expected.table["replicates"])
+    analysed = answer("anova", tmp_path / "results.csv", *BOTH)
+    assert analysed["subjects"] == 22
+    assert "18 of 150 rows" in analysed["notes"][0]
     assert (tmp_path / "power.png").read_bytes().startswith(b"\x89PNG")

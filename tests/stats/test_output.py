@@ -40,10 +40,10 @@ def test_every_form_shows_the_corrected_p_and_the_notes(study, design, form):
 
 
 def test_names_stay_text(study):
-    name = "<b>a_b|$5 & $\\x</b>\x1b"
+    name = "<b>a_b|$5 & $\\x</b>[a](b)\x1b"
     frame = study().rename(columns={"arm": name}).replace({"seen": "_$\\bad$"})
     result = stats.anova(frame, "score", "replicate", [name, "test"], "hidden")
-    assert r"\<b>a\_b\|\$5 \& \$\\x\</b>" in result.to_markdown()
+    assert r"\<b>a\_b\|\$5 \& \$\\x\</b>[a]\(b)" in result.to_markdown()
     assert r"a\_b\textbar{}\$5 \& \$\textbackslash{}x" in result.to_latex()
     assert "\x1b" not in result.to_text()
     ax = result.plot("hidden", "test", ax=Figure().subplots())

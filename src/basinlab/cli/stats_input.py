@@ -28,8 +28,8 @@ def read_scores(
 ) -> tuple[pd.DataFrame, list[str]]:
     """A long frame with numeric scores, and notes on how it was read."""
     keys, long_only = [*([subject] if subject else []), *between], [dv, *within]
-    table = read_table(path, keys or long_only, optional=long_only, sheet=sheet)
-    notes = []
+    table = read_table(path, keys or long_only, optional=[*long_only, "excluded"], sheet=sheet)
+    table, notes = _without_excluded(table, [*keys, *long_only])
     if subject and within and (wide or not any(name in table for name in long_only)):
         others = [name for name in table if name not in keys]
         columns = _matching(wide, others) if wide else list(condition_columns(others, dv, within))
@@ -52,6 +52,19 @@ def read_scores(
     if unscored.any():  # rows that hold only a remark in some other column
         table = table[~(unscored & table[[*keys, *within]].eq("").all(axis=1).to_numpy())]
     return table, notes
+
+
+def _without_excluded(table: pd.DataFrame, used: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+    """A run marks the replicates that failed a stage's criterion, and its report omits them."""
+    if "excluded" not in table or "excluded" in used:
+        return table, []
+    marked = table["excluded"].str.lower() == "true"
+    if not marked.any():
+        return table, []
+    if marked.all():
+        raise InputError("Every row has 'excluded' set to True, so there is nothing to analyse.")
+    note = f"Left out {marked.sum():,} of {len(table):,} rows, in which 'excluded' is True."
+    return table[~marked].copy(), [note]
 
 
 def _matching(patterns: str, names: Sequence[str]) -> list[str]:
@@ -118,13 +131,12 @@ def read_pilot(folder: Path, wanted: Sequence[str]) -> tuple[list[stats.Anova], 
 
     columns = [subject, *within, *between, *scores]
     table = read_table(folder / "results.csv", columns, optional=["excluded"])
-    notes = []
-    if "excluded" in table and (excluded := table["excluded"].str.lower().eq("true")).any():
-        notes.append(
-            f"The run excluded {excluded.mean():.0%} of its rows. Counts are of replicates that "
-            "are kept, so plan for more."
-        )
-        table = table[~excluded]
+    table, notes = _without_excluded(table, columns)
+    if notes:
+        notes.append("Counts are of replicates that are kept, so plan for more.")
+    # Replicates restart in each group by design, which needs no note.
+    for name in between:
+        table[subject] += f", {name} = " + table[name]
     factors = [name for name in within + between if table[name].nunique() > 1]
     table = table.assign(**{name: to_numbers(table[name]) for name in scores})
     # A run's levels are exact, and categoricals are taken as they are.

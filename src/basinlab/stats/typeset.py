@@ -73,8 +73,8 @@ def _text(table: Display) -> str:
 
 
 def _markdown(table: Display) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]|$~&]|<(?!\.\d))", r"\\\1", printable(text))
+    def escape(text: str) -> str:  # brackets make a link only through what follows them
+        return re.sub(r"([\\`*_|$~&]|<(?!\.\d)|(?<=\])[(:\[])", r"\\\1", printable(text))
 
     rows = _align(table, [map(escape, row) for row in [table.header, *table.rows]])
     rule = ["-" * max(cell_len(cell) - 1, 1) for cell in rows[0]]
