@@ -98,7 +98,8 @@ def _attracts(map: Map, cloud: Cloud, steps: int) -> bool:
     # Chaos may touch the edge of its basin, and magnifies the smallest nudge anyway.
     chaotic = cloud.kind == "chaotic"
     nudges *= _spread(cloud.points) * (1e-9 if chaotic else 0.03)
-    ends, gaps, *_ = map.run(kernels.advance, map.iterate(states + nudges, steps), steps=64)
+    ends = map.iterate(states + nudges, steps)
+    ends, gaps, *_ = map.run(kernels.advance, ends, map.size(ends), steps=64)
     if not (np.isfinite(ends).all() and (gaps > 1e-11 * map.size(ends)).all()):
         return False
     away = geometry.distances(ends, cloud.points)

@@ -92,12 +92,17 @@ class _Grid:
     def shape(self) -> tuple[int, int]:
         return len(self.x) * len(self.y), len(self.plane.origin)
 
-    def __getitem__(self, rows: slice) -> np.ndarray:
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        if isinstance(rows, np.ndarray):
+            down, across = np.divmod(rows, len(self.x))
+            return self.plane.states(np.stack([self.x[across], self.y[down]], axis=1))
         first, last, _ = rows.indices(self.shape[0])
         top, skipped = divmod(first, len(self.x))
         y = self.y[top : -(-last // len(self.x))]
-        coordinates = np.stack([np.tile(self.x, len(y)), np.repeat(y, len(self.x))], axis=1)
-        return self.plane.states(coordinates[skipped : skipped + last - first])
+        # Whole lines of the grid are a sum of two small tables, which needs no indexing.
+        along = np.outer(self.x, self.plane.axes[0]).ravel()
+        lines = np.tile(np.outer(y, self.plane.axes[1]) + self.plane.origin, len(self.x)) + along
+        return lines.reshape(-1, self.shape[1])[skipped : skipped + last - first]
 
 
 def basins(

@@ -1,5 +1,7 @@
 """The census: which attractors a set of starts leads to."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +10,10 @@ import numpy as np
 from basinlab.dynamics import continua, geometry, stability
 from basinlab.dynamics.census_results import Attractor, Census, wilson_interval
 from basinlab.dynamics.checks import as_count, as_starts
-from basinlab.dynamics.maps import largest
-from basinlab.dynamics.periodic import SETTLED
 from basinlab.dynamics.settling import DIVERGED, UNRESOLVED, Settler
 from basinlab.dynamics.steps import under
 from basinlab.dynamics.systems import System, prepare
+from basinlab.dynamics.traps import PILOT, Traps
 
 FULL_SPECTRA = 3e5  # attractors x width^2 up to which every eigenvalue is computed
 
@@ -33,7 +34,7 @@ def attractors(
 def take_census(
     system: System, starts: Any, max_steps: int | None, counted: int | None = None
 ) -> Census:
-    """`starts` need only give its rows by slices, so a large grid is never held whole.
+    """`starts` need only give the rows it is asked for, so a large grid is never held whole.
 
     Starts after the first `counted` get labels, but no part in the shares.
     """
@@ -41,12 +42,7 @@ def take_census(
         max_steps = 100_000 if system.map.cheap else 10_000
     settler = Settler(system.map, as_count(max_steps, "max_steps"))
     count, width = starts.shape
-    labels, times = np.empty(count, np.int32), np.empty(count, np.float32)
-    rows = max(4096, 2**18 // width)
-    for first in range(0, count, rows):
-        chunk = slice(first, first + rows)
-        labels[chunk], times[chunk] = settler.follow(system.encode(starts[chunk]))
-    times += system.encoder is not None
+    labels, times = _follow_all(system, settler, starts)
 
     offset = len(settler.clouds) + 2  # makes every label an index
     labels += offset
@@ -68,14 +64,6 @@ def take_census(
         renamed[offset + np.array(found[index][0])] = rank
     labels = renamed[labels]
 
-    # A start on its attractor takes no time, which the first look, some steps in, cannot tell.
-    early = np.flatnonzero(times <= 1)
-    early = early[labels[early] >= 0][: 2**22 // width]
-    if len(early) and isinstance(starts, np.ndarray):
-        home = firsts[order][labels[early]]
-        there = largest(starts[early] - home) <= SETTLED * system.map.size(home)
-        times[early] = ~there
-
     totals = np.bincount(labels[:count] + 2, times[:count], len(found) + 2)[2:]
     ranked = tuple(
         replace(
@@ -88,6 +76,26 @@ def take_census(
         for rank, index in enumerate(order)
     )
     return Census(ranked, labels, times, max_steps)
+
+
+def _follow_all(system: System, settler: Settler, starts: Any) -> tuple[np.ndarray, np.ndarray]:
+    count, width = starts.shape
+    labels, times = np.full(count, UNRESOLVED, np.int32), np.empty(count, np.float32)
+    if count >= 16 * PILOT and system.map.cheap and width <= 4:
+        traps = Traps(settler, starts[np.random.default_rng(0).integers(count, size=PILOT)])
+        chunks = [slice(first, first + 2**16) for first in range(0, count, 2**16)]
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            list(
+                pool.map(lambda rows: traps.catch(starts[rows], labels[rows], times[rows]), chunks)
+            )
+    left = np.flatnonzero(labels == UNRESOLVED)
+    size = max(4096, 2**18 // width)
+    for first in range(0, len(left), size):
+        rows = left[first : first + size]
+        labels[rows], times[rows] = settler.follow(system.encode(starts[rows]))
+    if system.encoder is not None:
+        times += times > 0  # the codes run one step ahead of the states
+    return labels, times
 
 
 def _cycles(system: System, settler: Settler, reached: np.ndarray) -> list[tuple[list, Attractor]]:

@@ -71,11 +71,12 @@ class JaxMap(Map):
             JaxMap(latent, width),
         )
 
-    def run(self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None) -> tuple:
+    def run(
+        self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None, shared: tuple = ()
+    ) -> tuple:
         double = arrays[0].dtype == np.float64
         program, numbers = (self.program, self.numbers) if double else self._single
         count, tangents = len(arrays[0]), arrays[-1].shape[1] if arrays[-1].ndim == 3 else 1
-        extra = [] if steps is None else [np.int32(steps)]
         # Tracing is only ever asked of a few states, for very long.
         traces = kernel in (kernels.trace, kernels.long_trace)
         laps = 10**9 if traces else steps or (kernels.SEGMENT if kernel is kernels.record else 1)
@@ -89,6 +90,8 @@ class JaxMap(Map):
 
         # On a GPU, float32 products would otherwise keep only 10 bits.
         with jax.enable_x64(double), jax.default_matmul_precision("highest"):
+            extra = [jax.device_put(shared)] if shared else []
+            extra += [] if steps is None else [np.int32(steps)]
             pending = None
             for first, rows in self._blocks(count, max(tangents, 1), laps):
                 block = [_padded(array[first : first + rows], rows) for array in arrays]

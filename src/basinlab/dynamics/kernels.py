@@ -1,6 +1,7 @@
 """The inner loops, written once over batches of states. JAX compiles them; other maps run them."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 SEGMENT = 32  # steps that one call of `trace` records
@@ -22,25 +23,63 @@ def iterate(ops: Ops, states: Any, steps: Any) -> tuple:
     return (ops.loop(0, steps, lambda _, x: ops.apply(x), states),)
 
 
-def advance(ops: Ops, states: Any, steps: Any) -> tuple:
-    """Iterates, and finds each orbit's closest return to where it began, and its lag."""
+def advance(ops: Ops, states: Any, settled: Any, steps: Any) -> tuple:
+    """Iterates, and finds each orbit's closest return to where it began, and its lag.
+
+    Also gives the length of the last step, the distance covered, and the number of the last step
+    that was longer than `settled`.
+    """
     xp = ops.xp
 
     def body(index: Any, carry: tuple) -> tuple:
-        x, gap, lag = carry
-        x = ops.apply(x)
-        distance = xp.abs(x - states).max(axis=1)
+        before, gap, lag, _, moving = carry
+        x = ops.apply(before)
+        distance, motion = _largest(xp, x - states), _largest(xp, x - before)
         # A later return must be clearly closer, or rounding would pick multiples of the period.
         closer = distance < 0.5 * gap
-        return x, xp.where(closer, distance, gap), xp.where(closer, index + 1, lag)
+        gap, lag = xp.where(closer, distance, gap), xp.where(closer, index + 1, lag)
+        return x, gap, lag, motion, xp.where(motion > settled, index + 1, moving)
 
-    far = xp.full(len(states), xp.inf, states.dtype)
-    before, gap, lag = ops.loop(0, steps - 1, body, (states, far, xp.ones(len(states), int)))
-    after = ops.apply(before)
-    motion = xp.abs(after - before).max(axis=1)
+    far, zeros = xp.full(len(states), xp.inf, states.dtype), xp.zeros(len(states), xp.int32)
+    after, gap, lag, motion, moving = ops.loop(0, steps, body, (states, far, zeros + 1, far, zeros))
     still = motion <= 2 * gap
-    travel = xp.abs(after - states).max(axis=1)
-    return after, xp.where(still, motion, gap), xp.where(still, 1, lag), motion, travel
+    gap, lag = xp.where(still, motion, gap), xp.where(still, 1, lag)
+    return after, gap, lag, motion, _largest(xp, after - states), moving
+
+
+def trap(ops: Ops, states: Any, boxes: tuple, steps: Any) -> tuple:
+    """Iterates, then gives the label of the box that holds each state, and its settling time."""
+    xp = ops.xp
+    labels, centres, radii, settled, rates = boxes
+
+    def body(index: Any, carry: tuple) -> tuple:
+        x = ops.apply(carry[0])
+        return x, xp.where(_largest(xp, x - carry[0]) > settled[0], index + 1, carry[1])
+
+    zeros = xp.zeros(len(states), xp.int32)
+    states, moving = ops.loop(0, steps, body, (states, zeros))
+    label, excess, rate = zeros - 1, zeros + 1.0, zeros - 1.0
+    for box in range(len(labels)):
+        distance = _largest(xp, states - centres[box])
+        inside = distance <= radii[box]
+        label = xp.where(inside, labels[box].astype(xp.int32), label)
+        excess = xp.where(inside, distance / settled[box], excess)
+        rate = xp.where(inside, rates[box], rate)
+    remaining = -xp.log(excess.astype(xp.float32)) / rate.astype(xp.float32)
+    return states, label, settling_time(xp, steps, remaining, moving).astype(xp.float32)
+
+
+def settling_time(xp: Any, steps: Any, remaining: Any, moving: Any) -> Any:
+    """Within a round: extrapolated by the multiplier, unless the orbit was seen to stop."""
+    stopped = (remaining <= 0) & (moving < steps)
+    return xp.where(stopped, moving, xp.maximum(xp.ceil(steps + remaining), 0))
+
+
+def _largest(xp: Any, rows: Any) -> Any:
+    # Column by column, a narrow state's norm fuses with the step instead of looping apart.
+    if rows.shape[1] > 4:
+        return xp.abs(rows).max(axis=1)
+    return reduce(xp.maximum, (xp.abs(rows[:, column]) for column in range(rows.shape[1])))
 
 
 def derive(ops: Ops, states: Any, tangents: Any) -> tuple:

@@ -21,7 +21,10 @@ class Map:
     has_gradient = False
     floor = 1.0  # lengths are judged against |state| + floor, so that zero has a size too
 
-    def run(self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None) -> tuple:
+    def run(
+        self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None, shared: tuple = ()
+    ) -> tuple:
+        """Calls the kernel on `arrays`, which may be cut into blocks of rows, then on the rest."""
         raise NotImplementedError
 
     def fit_scale(self, starts: np.ndarray) -> None:
@@ -75,9 +78,13 @@ class HostMap(Map):
         self.width, self.has_gradient = width, gradient is not None
         self._ops = kernels.Ops(np, apply, self._differences, None, gradient, _loop, _scan)
 
-    def run(self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None) -> tuple:
+    def run(
+        self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None, shared: tuple = ()
+    ) -> tuple:
         with np.errstate(all="ignore"):
-            return kernel(self._ops, *arrays, *([] if steps is None else [steps]))
+            return kernel(
+                self._ops, *arrays, *(extra for extra in (shared, steps) if extra not in (None, ()))
+            )
 
     def _differences(self, states: np.ndarray, tangents: np.ndarray) -> tuple:
         length = np.abs(tangents).max(axis=2, keepdims=True)

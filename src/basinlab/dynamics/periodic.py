@@ -35,6 +35,8 @@ class Catalogue:
         self._periods = np.array([len(lap) for lap in laps], int)
         self._owners = np.repeat(np.arange(len(laps)), self._periods)
         self._multipliers = np.array([abs(cycle.eigenvalue) for cycle in self.cycles])
+        self.rates = np.log(np.clip(self._multipliers, 1e-3, 1 - 1e-12)) / self._periods
+        self.rates[np.abs(self._multipliers - 1) < solvers.NEUTRAL] = -np.inf
         self._attracts = np.array([cycle.attracts for cycle in self.cycles], bool)
         self._extended = np.array([cycle.dimension > 0 for cycle in self.cycles], bool)
 
@@ -63,9 +65,7 @@ class Catalogue:
             if len(rows):
                 caught[rows] = self._converges(states[rows], index[rows], int(period))
         labels[caught] = owners[caught]
-        rates = np.log(np.clip(self._multipliers, 1e-3, 1 - 1e-12)) / self._periods
-        rates[np.abs(self._multipliers - 1) < solvers.NEUTRAL] = -np.inf
-        return labels, np.log(SETTLED / (distance + 1e-300)) / rates[owners]
+        return labels, np.log(SETTLED / (distance + 1e-300)) / self.rates[owners]
 
     def _converges(self, states: np.ndarray, index: np.ndarray, period: int) -> np.ndarray:
         """Whether the attractor's linearisation accounts for the next lap, and that lap closes in.

@@ -22,8 +22,7 @@ class Program:
     jaxpr: core.Jaxpr = field(compare=False)
 
     def bind(self, numbers: list) -> Callable:
-        run = core.jaxpr_as_fun(core.ClosedJaxpr(self.jaxpr, numbers))
-        return lambda state: run(state)[0].astype(state.dtype)
+        return lambda state: _evaluate(self.jaxpr, numbers, [state])[0].astype(state.dtype)
 
     @property
     def cost(self) -> int:
@@ -58,6 +57,8 @@ def trace(step: Callable, width: int, dtype: Any) -> tuple[Program, list, Any]:
 
     state = jax.ShapeDtypeStruct((width,), dtype)
     closed, returned = jax.make_jaxpr(fresh, return_shape=True)(state)
+    if any(one.primitive.name == "jit" and _holds_weights(one) for one in closed.jaxpr.eqns):
+        closed = jax.make_jaxpr(lambda x: _evaluate(closed.jaxpr, closed.consts, [x]))(state)
     names, numbers = list(closed.jaxpr.constvars), list(closed.consts)
 
     def lift(atom: Any) -> Any:
@@ -99,6 +100,48 @@ def split_at_bottleneck(program: Program) -> tuple[Program, Program] | None:
         _program(jaxpr.replace(eqns=fixed + moving[:index], outvars=[code])),
         _program(jaxpr.replace(eqns=fixed + moving[index:], invars=[code])),
     )
+
+
+def _holds_weights(call: Any) -> bool:
+    return any(one.primitive.name == "dot_general" for one in _equations(call.params["jaxpr"]))
+
+
+def _evaluate(jaxpr: core.Jaxpr, numbers: list, arguments: list) -> list:
+    """Runs a program with its jitted parts inlined, and its tiny matrix products spelled out."""
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*numbers, *arguments], strict=True))
+
+    def read(atoms: Any) -> list:
+        return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
+
+    for equation in jaxpr.eqns:
+        inputs = read(equation.invars)
+        if equation.primitive.name == "jit":
+            inner = equation.params["jaxpr"]
+            outputs = _evaluate(inner.jaxpr, inner.consts, inputs)
+        elif equation.primitive.name == "dot_general" and _is_tiny(equation):
+            outputs = [_spelled_out(equation, *inputs)]
+        else:
+            names = list(dict.fromkeys(v for v in equation.invars if isinstance(v, core.Var)))
+            alone = jaxpr.replace(
+                constvars=[], invars=names, outvars=equation.outvars, eqns=[equation]
+            )
+            outputs = core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))(*read(names))
+        values.update(zip(equation.outvars, outputs, strict=True))
+    return read(jaxpr.outvars)
+
+
+def _is_tiny(product: Any) -> bool:
+    (summed, _), (batched, _) = product.params["dimension_numbers"]
+    return len(summed) == 1 and not batched and 0 < product.invars[0].aval.shape[summed[0]] <= 4
+
+
+def _spelled_out(product: Any, first: Any, second: Any) -> Any:
+    """Unlike a call of the matrix library, this fuses with its neighbours: several times faster."""
+    ((left,), (right,)), _ = product.params["dimension_numbers"]
+    first, second = jnp.moveaxis(first, left, 0), jnp.moveaxis(second, right, 0)
+    first = first.reshape(first.shape + (1,) * (second.ndim - 1))
+    terms = [first[index] * second[index] for index in range(len(first))]
+    return sum(terms[1:], terms[0]).astype(product.outvars[0].aval.dtype)
 
 
 def _depending_on_state(jaxpr: core.Jaxpr) -> list:

@@ -7,7 +7,7 @@ import numpy as np
 from basinlab.dynamics import aperiodic, kernels
 from basinlab.dynamics.census_results import DIVERGED, UNRESOLVED
 from basinlab.dynamics.maps import Map
-from basinlab.dynamics.periodic import NEAR, Catalogue
+from basinlab.dynamics.periodic import NEAR, SETTLED, Catalogue
 
 ESCAPED = 1e20
 SINGLE_STEPS = 512  # float32 carries a large map this far; whatever is left needs float64
@@ -26,6 +26,7 @@ class _Orbits:
     lags: np.ndarray
     motions: np.ndarray  # length of the last step
     travels: np.ndarray  # distance covered by the last round
+    moving: np.ndarray  # the last of its steps that was too long to count as settled
     sizes: np.ndarray
 
     def keep(self, mask: np.ndarray) -> None:
@@ -52,7 +53,14 @@ class Settler:
             np.float32 if self.map.suits_single(starts) and not self.map.cheap else np.float64
         )
         blank = np.zeros(count)
-        orbits = _Orbits(np.arange(count), states, blank + 1e-3, np.full(count, -1), *[blank] * 5)
+        orbits = _Orbits(
+            np.arange(count),
+            states,
+            blank + 1e-3,
+            np.full(count, -1),
+            *[blank] * 5,
+            self.map.size(states),
+        )
         self._time, retry, examination = 0, 64, FIRST_EXAMINATION
         while len(orbits.rows) and self._time < self.max_steps:
             self._advance(orbits)
@@ -75,9 +83,10 @@ class Settler:
         steps = min(steps, self.max_steps - self._time)
         if self._time >= SINGLE_STEPS:
             orbits.states = orbits.states.astype(np.float64, copy=False)
-        orbits.states, orbits.gaps, orbits.lags, orbits.motions, orbits.travels = self.map.run(
-            kernels.advance, orbits.states, steps=steps
-        )
+        settled = (SETTLED * orbits.sizes).astype(orbits.states.dtype)
+        results = self.map.run(kernels.advance, orbits.states, settled, steps=steps)
+        orbits.states, orbits.gaps, orbits.lags, orbits.motions, orbits.travels = results[:5]
+        orbits.moving = results[5]
         self._time += steps
         orbits.sizes = self.map.size(orbits.states)
         bounded = orbits.sizes < ESCAPED
@@ -90,7 +99,10 @@ class Settler:
         caught = labels >= 0
         rows = orbits.rows[slow[caught]]
         self._labels[rows] = labels[caught]
-        self._times[rows] = np.maximum(np.ceil(self._time + remaining[caught]), self._previous)
+        steps, moving = self._time - self._previous, orbits.moving[slow[caught]]
+        self._times[rows] = self._previous + kernels.settling_time(
+            np, steps, remaining[caught], moving
+        )
         orbits.keep(self._labels[orbits.rows] == UNRESOLVED)
 
     def _discover(self, orbits: _Orbits, thorough: bool) -> None:
