@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from basinlab.dynamics.storage import Saveable
-from basinlab.dynamics.wording import counted, state_text, table_text
+from basinlab.dynamics.wording import counted, plain, state_text, table_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,6 +79,18 @@ class Census(Saveable):
         frame = pd.DataFrame(rows, columns=[*columns.split(), "lyapunov", "settling_time"])
         return frame.astype({"period": "Int64"})
 
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON. Of an aperiodic attractor, the last 256 states are given."""
+        names = ("kind", "period", "dimension", "count", "share", "interval", "multiplier")
+        attractors = [
+            {name: getattr(one, name) for name in (*names, "lyapunov", "settling_time")}
+            | {"points": one.points if one.period else one.points[-256:]}
+            for one in self.attractors
+        ]
+        counts = {"diverged": self.diverged.sum(), "unresolved": self.unresolved.sum()}
+        totals = {"n_starts": len(self.labels), "max_steps": self.max_steps, **counts}
+        return plain({**totals, "attractors": attractors, "labels": self.labels})
+
     def plot(self, ax: Axes | None = None, *, trajectories: Any = None) -> Axes:
         """The attractors in state space, or in its first two principal components."""
         from basinlab.dynamics.state_plots import plot_census
@@ -92,6 +104,10 @@ class Census(Saveable):
         return plot_shares(self, ax)
 
     def summary(self, rows: int | None = 20) -> str:
+        return table_text(*self.table(rows))
+
+    def table(self, rows: int | None = None) -> tuple[str, list[str], list[list[str]], int]:
+        """A title, a header, the first rows as text, and how many rows there are in all."""
         found, starts = (
             counted(len(self.attractors), "attractor"),
             counted(len(self.labels), "start"),
@@ -105,7 +121,7 @@ class Census(Saveable):
              f"{a.settling_time:,.0f}", state_text(a.points[0])]
             for index, a in enumerate(self.attractors[:rows])
         ]  # fmt: skip
-        return table_text(title, header, body, len(self.attractors))
+        return title, header, body, len(self.attractors)
 
     def __repr__(self) -> str:
         return self.summary()

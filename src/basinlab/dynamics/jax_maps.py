@@ -106,17 +106,22 @@ class JaxMap(Map):
     def _blocks(self, count: int, tangents: int, steps: int) -> Iterator[tuple[int, int]]:
         """Each size is compiled anew, so a second one is used only where it saves real work."""
         large = 512 if self._cost > COSTLY else max(2048, 2**14 // self.width)
-        large, usual, small = (
+        if tangents > 4:
+            large = min(large, 2**17 // self.width)
+        large, usual, *smaller = (
             1 << max(1, rows if tangents <= 4 else 8 * rows // tangents).bit_length() - 1
-            for rows in (large if tangents <= 4 else min(large, 2**17 // self.width), 128, 8)
+            for rows in (max(large, 128), 128, 32, 8)
         )
-        large = max(large, usual)
+        if self._cost <= COSTLY:
+            del smaller[0]
         first = 0
         while first < max(count, 1):
             left = count - first
-            padding = (usual - left) * (self._cost + 200) * tangents * steps
-            few = left <= 4 * small and padding > WASTE
-            rows = large if left >= large else small if few else usual
+            rows = large if left >= large else usual
+            for size in smaller:
+                padding = (rows - left) * (self._cost + 200) * tangents * steps
+                if padding > WASTE and left <= max(rows // 4, min(4 * size, rows // 2)):
+                    rows = size
             yield first, rows
             first += rows
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from basinlab.dynamics import solvers, stability
 from basinlab.dynamics.storage import Saveable
-from basinlab.dynamics.wording import counted, state_text, table_text
+from basinlab.dynamics.wording import counted, plain, state_text, table_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -121,6 +121,28 @@ class FixedPoints(Saveable):
             }
         )
 
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON, without the Jacobians and eigenvectors."""
+        columns = {
+            "point": self.points,
+            "kind": self.kinds,
+            "unstable_dims": self.unstable_dims,
+            "dimension": self.dimensions,
+            "residual": self.residuals,
+            "count": self.counts,
+            "input": self.input_index,
+            "eigenvalues": self.eigenvalues,
+        } | ({"cycle": self.laps} if self.period > 1 else {})
+        slow = zip(self.slow_points, self.slow_speeds, self.slow_input_index, strict=True)
+        return plain(
+            {
+                "n_starts": self.n_starts,
+                "period": self.period,
+                "fixed_points": [{k: v[i] for k, v in columns.items()} for i in range(len(self))],
+                "slow_points": [{"point": p, "speed": s, "input": i} for p, s, i in slow],
+            }
+        )
+
     def plot(self, ax: Axes | None = None, *, trajectories: Any = None, dims: int = 2) -> Axes:
         """The points, their unstable directions and any trajectories, in principal components."""
         from basinlab.dynamics.state_plots import plot_fixed_points
@@ -134,6 +156,10 @@ class FixedPoints(Saveable):
         return plot_eigenvalues(self, ax)
 
     def summary(self, rows: int | None = 30) -> str:
+        return table_text(*self.table(rows))
+
+    def table(self, rows: int | None = None) -> tuple[str, list[str], list[list[str]], int]:
+        """A title, a header, the first rows as text, and how many rows there are in all."""
         noun = "fixed point" if self.period == 1 else f"{self.period}-cycle"
         found = counted(len(self) - len(self.continua), noun)
         if self.continua:
@@ -152,7 +178,7 @@ class FixedPoints(Saveable):
             header.insert(1, "input")
             for row, index in zip(body, self.input_index, strict=False):
                 row.insert(1, str(index))
-        return table_text(title, header, body, len(self))
+        return title, header, body, len(self)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import PercentFormatter
 
 from basinlab.dynamics import drawing
 from basinlab.dynamics.census_results import Attractor, Census, wilson_interval
@@ -70,7 +69,7 @@ def plot_shares(census: Census, ax: Any) -> Any:
     ax.set(
         xlabel="share of starts, with 95% interval", ylabel="outcome", ylim=(len(names) - 0.4, -0.6)
     )
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     return ax
 
 

@@ -45,6 +45,10 @@ def plot_diagram(sweep: Sweep, ax: Any, unit: int | None) -> Any:
                 x = np.concatenate([np.full(len(points), value) for value, points in part])
                 y = view(np.vstack([points for _, points in part]))[0]
                 ax.plot(x, y, ".", ms=size, mew=0, color=colours[branch], rasterized=True)
+        fixed = [one.period == 1 and not one.dimension for _, one in own]
+        heights = view(np.array([one.points[0] for _, one in own]))[0]
+        line = np.where(fixed, heights, np.nan)
+        ax.plot([value for value, _ in own], line, lw=1, color=colours[branch])
         if branch < NAMED:
             ax.plot([], [], ".", color=colours[branch], label=f"branch {branch}")
     for event in sweep.bifurcations:

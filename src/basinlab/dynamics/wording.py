@@ -1,4 +1,6 @@
-"""Plain text for the results' reprs."""
+"""Results as plain text and plain data."""
+
+from typing import Any
 
 import numpy as np
 
@@ -19,3 +21,17 @@ def table_text(title: str, header: list[str], rows: list[list[str]], total: int)
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows]]
     more = [f"and {total - len(rows):,} more"] if total > len(rows) else []
     return "\n".join([title, *lines, *more])
+
+
+def plain(value: Any) -> Any:
+    """Arrays and numbers as JSON takes them: complex as [real, imaginary], non-finite as None."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, str):
+        return value
+    array = np.asarray(value)
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], axis=-1)
+    return np.where(np.isfinite(array), array.astype(object), None).tolist()

@@ -1,0 +1,125 @@
+"""`basinlab attractors` and `basinlab fixed-points`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from basinlab.errors import InputError
+
+if TYPE_CHECKING:
+    from basinlab.cli.dynamics_input import Subject
+
+Model = Annotated[
+    Path, Argument(help="A network saved by basinlab, or a PyTorch state dict (.safetensors, .pt).")
+]
+Starts = Annotated[
+    Path | None,
+    Option(help="States to start from, one per row (.npy, .npz, .csv). Default: drawn at random."),
+]
+Count = Annotated[int, Option(min=1, max=10**6, help="How many starts to draw without --starts.")]
+Seed = Annotated[int, Option(min=0, help="Seed of the drawn starts.")]
+Nonlinearity = Annotated[
+    str | None,
+    Option(help="tanh (the default) or relu. An nn.RNN's state dict does not record it."),
+]
+Prefix = Annotated[str | None, Option(help="The recurrent module, if the state dict has several.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, at full precision.")]
+Report = Annotated[Path | None, Option(help="Write a report: one HTML file that works offline.")]
+Save = Annotated[Path | None, Option(help="Write the whole result, for basinlab.load.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Let --report and --save replace files.")]
+
+
+def attractors(
+    model: Model,
+    starts: Starts = None,
+    input: Annotated[
+        list[str] | None, Option(help="The constant input, such as 0,0.5,0. Default: zero.")
+    ] = None,
+    count: Count = 1024,
+    seed: Seed = 0,
+    max_steps: Annotated[
+        int | None, Option(min=1, help="Steps before a start is unresolved.")
+    ] = None,
+    nonlinearity: Nonlinearity = None,
+    prefix: Prefix = None,
+    as_json: AsJson = False,
+    report: Report = None,
+    save: Save = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """The attractors of a network, each with its share of the starts."""
+    if input and len(input) > 1:
+        raise InputError("Give one --input, with commas between its numbers: --input 0,0.5,0.")
+    _check_outputs(report, save, overwrite, [model, starts])
+    from basinlab import dynamics
+    from basinlab.cli.dynamics_input import read_subject
+
+    subject = read_subject(model, starts, input, count, seed, nonlinearity, prefix)
+    census = dynamics.attractors(
+        subject.step, subject.starts, input=subject.inputs[0], max_steps=max_steps
+    )
+    _deliver(census, subject, as_json, report, save)
+
+
+def fixed_points(
+    model: Model,
+    starts: Starts = None,
+    input: Annotated[
+        list[str] | None,
+        Option(help="A constant input, such as 0,0.5,0. Repeat for several. Default: zero."),
+    ] = None,
+    period: Annotated[int, Option(min=1, max=1000, help="Find cycles of this period instead.")] = 1,
+    count: Count = 1024,
+    seed: Seed = 0,
+    nonlinearity: Nonlinearity = None,
+    prefix: Prefix = None,
+    as_json: AsJson = False,
+    report: Report = None,
+    save: Save = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """The fixed points of a network, saddles and repellers included."""
+    _check_outputs(report, save, overwrite, [model, starts])
+    from basinlab import dynamics
+    from basinlab.cli.dynamics_input import read_subject
+
+    subject = read_subject(model, starts, input, count, seed, nonlinearity, prefix)
+    inputs = None if subject.inputs[0] is None else subject.inputs
+    found = dynamics.fixed_points(subject.step, subject.starts, inputs=inputs, period=period)
+    _deliver(found, subject, as_json, report, save)
+
+
+def _check_outputs(report: Path | None, save: Path | None, overwrite: bool, read: list) -> None:
+    taken = {path.resolve() for path in read if path}
+    for path in filter(None, (report, save)):
+        if path.resolve() in taken:
+            raise InputError(f"{path} is named twice in this command. Choose another name.")
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
+        taken.add(path.resolve())
+
+
+def _deliver(
+    result: Any, subject: "Subject", as_json: bool, report: Path | None, save: Path | None
+) -> None:
+    import json
+    import sys
+
+    from basinlab.files import write_atomically
+
+    if as_json:
+        print(json.dumps({"format": 1, **subject.settings, **result.to_dict()}, allow_nan=False))
+    else:
+        print(*subject.lines(), "", result.summary(rows=100), sep="\n")
+    if save:
+        result.save(save, overwrite=True)
+    if report:
+        from basinlab.report.model_page import model_page
+
+        page = model_page(result, subject.name, subject.lines(), *subject.exhibits(result))
+        write_atomically(report, page.encode())
+    for path in filter(None, (save, report)):
+        print(f"Wrote {path}", file=sys.stderr)

@@ -1,0 +1,110 @@
+import json
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from typer.testing import CliRunner
+
+import basinlab as bl
+from basinlab import networks
+from basinlab.cli import app
+
+WEIGHTS = {
+    "rnn.weight_ih_l0": np.eye(2, dtype=np.float32),
+    "rnn.weight_hh_l0": 2 * np.eye(2, dtype=np.float32),
+    "readout.weight": np.ones((1, 2), np.float32),
+}
+
+
+def run(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+
+
+@pytest.fixture
+def model(tmp_path):
+    save_file(WEIGHTS, tmp_path / "model.safetensors")
+    return tmp_path / "model.safetensors"
+
+
+def test_the_table_states_the_assumed_nonlinearity(model):
+    assert all(part in run("attractors", model) for part in ("4 attractors", "Nonlinearity: tanh"))
+    relu = json.loads(run("attractors", model, "--nonlinearity", "ReLU", "--json"))
+    assert relu["model"]["nonlinearity"] == "relu"
+    assert relu["diverged"] > 500
+
+
+def test_several_inputs_as_json(model):
+    found = json.loads(run("fixed-points", model, "--input", "0,0", "--input", "-1,0", "--json"))
+    assert [point["input"] for point in found["fixed_points"]] == [0] * 9 + [1] * 3
+    assert found["fixed_points"][4]["eigenvalues"] == [[2, 0], [2, 0]]
+
+
+def test_a_checkpoint_and_our_own_network_agree(tmp_path):
+    torch = pytest.importorskip("torch")
+    state = {name: torch.tensor(value).bfloat16() for name, value in WEIGHTS.items()}
+    torch.save({"epoch": 3, "model": state}, tmp_path / "checkpoint.pt")
+    eye, zeros = np.eye(2, dtype=np.float32), np.zeros(2, np.float32)
+    networks.save(
+        networks.Elman(eye, 2 * eye, zeros, eye, zeros, "tanh"), tmp_path / "ours.safetensors"
+    )
+    for name in ("checkpoint.pt", "ours.safetensors"):
+        assert "9 fixed points" in run("fixed-points", tmp_path / name)
+    torch.save(torch.nn.RNN(2, 2), tmp_path / "whole.pt")
+    with pytest.raises(bl.InputError, match="could run code"):
+        run("attractors", tmp_path / "whole.pt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5,0.5\n-0.5,0.5\n0.25,1\n",
+        "\ufeffMy starts, 2024\r\n\r\nh0;h1\r\n0,5;0,5\r\n;\r\n-0,5;0,5\r\n0,25;1\r\n",
+        "0,1\n0.5,0.5\n-0.5,0.5\n0.25,1.0\n",
+        "# saved\n5e-01 5e-01\n-5e-01 5e-01\n2.5e-01 1e+00",
+    ],
+)
+def test_starts_as_people_save_them(model, tmp_path, text):
+    (tmp_path / "starts.csv").write_text(text, encoding="utf-8")
+    census = json.loads(run("attractors", model, "--starts", tmp_path / "starts.csv", "--json"))
+    assert census["labels"] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("name", ["attractors", "fixed-points"])
+def test_report_and_saved_result(model, tmp_path, name):
+    model = model.rename(tmp_path / "<b>مدل.safetensors")
+    page, saved = tmp_path / "page.html", tmp_path / "result.npz"
+    text = run(name, model, "--report", page, "--save", saved)
+    html = page.read_text(encoding="utf-8")
+    assert repr(bl.load(saved)) in text
+    assert "&lt;b&gt;مدل" in html
+    assert html.count("<img") >= 2
+    with pytest.raises(bl.InputError, match="--overwrite"):
+        run(name, model, "--report", page)
+    with pytest.raises(bl.InputError, match="named twice"):
+        run(name, model, "--report", model, "--overwrite")
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({}, ["--input", "1,2,3"], "width 2, but got 3"),
+        ({}, ["--input", "one"], "must be numbers"),
+        ({}, ["--nonlinearity", "tan"], "Did you mean 'tanh'"),
+        ({"rnn.weight_hh_l0_reverse": np.eye(2)}, [], "bidirectional"),
+        ({"other.weight_hh": np.eye(2)}, [], "several recurrent modules"),
+        ({"rnn.weight_hh_l0": np.full((2, 2), np.nan)}, [], "NaN"),
+        ({"rnn.bias_hh_l0": np.ones(5)}, [], r"shape \(2,\), but has \(5,\)"),
+    ],
+)
+def test_refusals(model, changes, options, message):
+    save_file(WEIGHTS | changes, model)
+    with pytest.raises(bl.InputError, match=message):
+        run("attractors", model, *options)
+
+
+def test_bad_starts_exit_with_one_message(command, model, tmp_path):
+    np.save(tmp_path / "starts.npy", np.ones((4, 3)))
+    done = command("fixed-points", model, "--starts", tmp_path / "starts.npy")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "(n, 2)" in done.stderr
+    assert "(4, 3)" in done.stderr

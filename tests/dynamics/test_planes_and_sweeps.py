@@ -1,0 +1,158 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import basinlab as bl
+
+STARTS = np.linspace(-1, 1, 10)[:, None]
+
+
+def newton(x):
+    z = x[0] + 1j * x[1]
+    z -= (z**3 - 1) / (3 * z * z)
+    return jnp.array([z.real, z.imag])
+
+
+def logistic(x, r):
+    return r * x * (1 - x)
+
+
+def neuron(x, bias):
+    return jnp.tanh(2 * x + bias)
+
+
+def events(sweep):
+    return [(event.kind, pytest.approx(event.value, abs=2e-8)) for event in sweep.bifurcations]
+
+
+def test_newtons_basins():
+    basins = bl.basins(newton, (-1, 1), (-1, 1), resolution=300)
+    assert [one.share for one in basins.attractors] == pytest.approx(
+        [0.33571, 0.33214, 0.33214], abs=1e-5
+    )
+    assert basins.basin_entropy(6) == pytest.approx(0.12181, abs=1e-5)
+    assert basins.boundary_entropy(6) == pytest.approx(0.69524, abs=1e-5)
+
+
+def test_a_large_grid_agrees_with_a_census_in_small_parts():
+    weights = np.array([[2.0, 0.4], [-0.3, -1.8]])
+
+    def step(x):
+        return jnp.tanh(weights @ x)
+
+    basins = bl.basins(step, (-1, 1), (-0.5, 2), resolution=(401, 171))
+    frame = basins.to_frame()[::37]
+    census = bl.attractors(step, frame[["x", "y"]].to_numpy())
+    ends = [
+        np.array([one.points[0] for one in result.attractors])[labels]
+        for result, labels in ((basins, frame.label), (census, census.labels))
+    ]
+    assert basins.labels.shape == (171, 401)
+    assert np.abs(ends[0] - ends[1]).max() < 1e-9
+    assert np.abs(frame.settling_time - census.settling_times).max() <= 3
+
+
+def test_basins_on_a_plane_through_three_states():
+    corners = np.array([[1, 1, 1, 1], [-1, 1, 1, -0.5], [1, -1, 0.5, 1]])
+    plane = bl.Plane.through(*corners)
+    assert plane.states(plane.landmarks) == pytest.approx(corners)
+    basins = bl.basins(lambda x: jnp.tanh(2 * x), plane=plane, resolution=20)
+    ends = np.array([one.points[0] for one in basins.attractors])[basins.labels.ravel()]
+    assert (np.sign(ends) == np.sign(plane.states(basins.to_frame()[["x", "y"]].to_numpy()))).all()
+    with pytest.raises(bl.InputError, match="one line"):
+        bl.Plane.through([0, 0, 0], [1, 1, 1], [2, 2, 2])
+
+
+def test_principal_plane():
+    states = np.random.default_rng(0).normal(size=(2000, 3)) * [0.1, 3, 1] + 5
+    assert bl.Plane.principal(states).axes == pytest.approx(np.eye(3)[1:], abs=0.05)
+
+
+def test_curves_parallel_to_an_axis_are_found_and_kept_apart():
+    curves = bl.equilibrium_curves(lambda x: jnp.tanh(2 * x), (-1.2, 1.2), resolution=61)
+    for unit, branches in enumerate(curves.branches):
+        assert sorted(b[:, unit].mean() for b in branches) == pytest.approx(
+            [-0.95750402, 0, 0.95750402]
+        )
+        assert all(np.ptp(b[:, unit]) < 1e-9 and np.ptp(b[:, 1 - unit]) >= 2.4 for b in branches)
+    assert len(curves.crossings) == 9
+
+
+def test_a_pole_is_no_curve_and_an_edge_may_be_one():
+    curves = bl.equilibrium_curves(
+        lambda x: x + jnp.array([1 / (x[0] - 0.5) - x[1], x[1]]), (-2, 2), (0, 3), resolution=60
+    )
+    (hyperbola,), (edge,) = curves.branches
+    assert (hyperbola[:, 0] - 0.5) * hyperbola[:, 1] == pytest.approx(1)
+    assert np.abs(edge[:, 1]).max() < 1e-9
+
+
+def test_folds_and_identity_through_hysteresis():
+    sweep = bl.sweep(neuron, STARTS, np.linspace(-1, 1, 9))
+    assert events(sweep) == [("fold", -0.53283998), ("fold", 0.53283998)]
+    for census, branches in zip(sweep.censuses, sweep.branches, strict=True):
+        assert [int(one.points[0, 0] > 0) for one in census.attractors] == branches.tolist()
+
+
+def test_folds_of_a_logistic_neuron_swept_downwards():
+    sweep = bl.sweep(
+        lambda theta: lambda a: theta + 8 * jax.nn.sigmoid(a), 9 * STARTS, [-1, -4, -7]
+    )
+    assert events(sweep) == [("fold", -5.06567995), ("fold", -2.93432005)]
+
+
+@pytest.mark.parametrize("values", [[2.8, 3.56], [3.56, 3.3, 3.0, 2.9]])
+def test_doublings_are_located_however_the_values_fall(values):
+    sweep = bl.sweep(logistic, 0.5 + 0.4 * STARTS, values)
+    assert events(sweep) == [("period_doubling", r) for r in (3, 3.4494897428, 3.5440903596)]
+    assert [event.period for event in sweep.bifurcations] == [1, 2, 4]
+
+
+def test_neimark_sacker():
+    turn = np.array([[np.cos(0.5), -np.sin(0.5)], [np.sin(0.5), np.cos(0.5)]])
+    sweep = bl.sweep(lambda x, gain: jnp.tanh(gain * turn @ x), [[0.3, 0.1]], [0.9, 1.1])
+    assert events(sweep) == [("neimark_sacker", 1)]
+    assert sweep.bifurcations[0].angle == pytest.approx(0.5)
+    assert sweep.to_frame()[["branch", "kind"]].values.tolist() == [
+        [0, "fixed_point"],
+        [0, "quasiperiodic"],
+    ]
+
+
+def test_a_sweep_survives_a_value_where_everything_diverges():
+    steps = [lambda x: neuron(x, 0.1), lambda x: 3 * x + 10, lambda x: neuron(x, -0.3)]
+    sweep = bl.sweep(steps, STARTS)
+    assert sweep.censuses[1].diverged.all()
+    sides = [
+        {
+            branch: np.sign(one.points[0, 0])
+            for branch, one in zip(ids, census.attractors, strict=True)
+        }
+        for ids, census in zip(sweep.branches, sweep.censuses, strict=True)
+    ]
+    assert sides[0] == sides[2] != {}
+
+
+def test_checkpoints():
+    steps = [lambda x, gain=gain: jnp.tanh(gain * x) for gain in (0.5, 0.9, 1.3)]
+    sweep = bl.sweep(steps, STARTS, [0, 100, 200], name="update")
+    assert [len(census.attractors) for census in sweep.censuses] == [1, 1, 2]
+    (event,) = sweep.bifurcations
+    assert (event.kind, event.value) == ("branch_point", pytest.approx(125, abs=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: bl.sweep(neuron, STARTS), "needs values"),
+        (lambda: bl.sweep(neuron, STARTS, [0, 1, 0.5]), "only rise or only fall"),
+        (lambda: bl.sweep([jnp.tanh], STARTS, [0, 1]), "1 steps but 2 values"),
+        (lambda: bl.basins(newton, (1, -1)), "low < high"),
+        (lambda: bl.basins(newton, resolution=10**6), "100 million"),
+        (lambda: bl.basins(lambda x: jnp.eye(3) @ x), "plane="),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(bl.InputError, match=message):
+        call()
