@@ -16,6 +16,8 @@ from .dynamics import orbit as orbit
 from .dynamics import starts_from as starts_from
 from .dynamics import sweep as sweep
 from .errors import RunError as RunError
+from .memory import recall as recall
+from .memory import store as store
 from .networks import save as save
 from .networks import unroll as unroll
 from .stats import anova as anova

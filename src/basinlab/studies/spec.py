@@ -11,9 +11,10 @@ from basinlab.networks.blueprints import AnyBlueprint
 from basinlab.settings import Settings
 from basinlab.studies.claims import Claim
 from basinlab.studies.measures import AnyMeasure
-from basinlab.studies.stages import Control, Train
+from basinlab.studies.memory_stages import Lookup, Store
+from basinlab.studies.stages import Control, Prune, Train
 
-AnyStage = Annotated[Train | Control, Field(discriminator="kind")]
+AnyStage = Annotated[Train | Control | Prune | Store | Lookup, Field(discriminator="kind")]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 Factors = Annotated[tuple[Name, ...], Field(min_length=1)]
 Level = bool | int | float | str
@@ -85,6 +86,7 @@ class Analysis(Settings):
     # Lists of factors. By default, those that the design suggests.
     pairwise: tuple[Factors, ...] | None = None
     profiles: tuple[Factors, ...] | None = None  # the first factor is the x axis, others are lines
+    show: tuple[dict[Name, Level], ...] = ()  # the cells whose networks are pictured
 
 
 class Study(Settings):
@@ -158,11 +160,13 @@ class Study(Settings):
                 _known(f"arms.{name} names the stage", stage, self.stages)
             if arm.match:
                 self._check_match(name, arm)
-        moments = {f"tests.{name}": test.seen_in for name, test in self.tests.items()}
-        moments |= {f"measures.{name}": m.before or m.after for name, m in self.measures.items()}
-        for where, moment in moments.items():
-            for name, arm in self.arms.items() if moment else ():
-                _known(f"{where} needs arm '{name}' to have the stage", moment, arm.stages)
+        needs = [
+            (f"tests.{name}", test.seen_in) for name, test in self.tests.items() if test.seen_in
+        ]
+        for name, measure in self.measures.items():
+            needs += [(f"measures.{name}", stage) for stage in measure.stages_needed]
+        for (where, stage), (name, arm) in product(needs, self.arms.items()):
+            _known(f"{where} needs arm '{name}' to have the stage", stage, arm.stages)
         columns = [*self.vary, SUBJECT, EXCLUDED, ARM, self.test_factor]
         columns += [column for measure in self.measures.values() for column in measure.columns()]
         if repeated := [column for column in columns if columns.count(column) > 1]:
@@ -178,6 +182,8 @@ class Study(Settings):
         for family in (*(self.analysis.pairwise or ()), *(self.analysis.profiles or ())):
             for factor in family:
                 _known("analysis names the factor", factor, self.factors())
+        for factor in (factor for levels in self.analysis.show for factor in levels):
+            _known("analysis.show names the factor", factor, self.vary)
         _known("analysis.headline names the score", self.headline, self.scores())
         _known("analysis.control names the arm", self.control, self.arms)
         return self

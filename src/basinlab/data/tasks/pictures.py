@@ -27,8 +27,22 @@ class Images(TaskSettings):
     exclude: tuple[str, ...] = ()
     held_out: float = Field(0.2, ge=0, lt=1)  # share of the people, or else of the images
     part: Literal["train", "unseen"] = "train"
+    count: PositiveInt | None = None  # each replicate trains on so many images, drawn at random
+    # Damage, to test images only:
+    noise: float = Field(0, ge=0, le=100)  # the variance of Gaussian noise, which is not clipped
+    hidden: float = Field(0, ge=0, le=1)  # the share of the rows, from the bottom, set to `fill`
+    fill: float = Field(0.5, ge=0, le=1)
 
-    shared_keys: ClassVar = ("source", "pattern", "size", "align", "people", "labels", "held_out")
+    shared_keys: ClassVar = (
+        "source",
+        "pattern",
+        "size",
+        "align",
+        "people",
+        "labels",
+        "held_out",
+        "count",
+    )
     data_key: ClassVar = "source"
 
     def open(self, files: Files) -> "ImageTask":
@@ -69,9 +83,28 @@ class ImageTask(Task):
         if self.settings.held_out:
             training, unseen = self._images.split(self.settings.held_out, seeds.own("split"))
             rows = training if (part or self.settings.part) == "train" else unseen
-        return self._images.select(rows[self._kept[rows]])
+        rows, count = rows[self._kept[rows]], self.settings.count
+        if count and (part or self.settings.part) == "train":
+            if count > len(rows):
+                raise InputError(
+                    f"count asks for {count:,} images, and there are {len(rows):,} to train on. "
+                    "Lower it, or the levels of the factor that varies it."
+                )
+            rows = np.sort(seeds.own("count").permutation(rows)[:count])
+        return self._images.select(rows)
 
     def test(self, seeds: Seeds) -> Examples:
+        examples, damage = self._whole(seeds), self.settings
+        if not (damage.noise or damage.hidden):
+            return examples
+        images = examples.inputs.reshape(examples.size, *self.image_shape or ())
+        images = images + damage.noise**0.5 * seeds.own("noise").standard_normal(
+            images.shape, np.float32
+        )
+        images[:, round((1 - damage.hidden) * images.shape[1]) :] = damage.fill
+        return examples._replace(inputs=images.reshape(examples.size, -1))
+
+    def _whole(self, seeds: Seeds) -> Examples:
         images = self.images(seeds)
         samples = images.pixels.reshape(len(images), -1)
         if images.labels is None:
@@ -80,5 +113,5 @@ class ImageTask(Task):
         return Examples(samples, samples, labels=labels.astype(np.float32))
 
     def source(self, seeds: Seeds, stage: str) -> Source:
-        examples = self.test(seeds)
+        examples = self._whole(seeds)
         return lambda number: reshuffled(examples, seeds.own("data", stage, number))

@@ -7,6 +7,9 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from basinlab.report.exhibits.confusion import confusion_matrices
+from basinlab.report.exhibits.damage import damage_curves
+from basinlab.report.exhibits.likeness import twins
+from basinlab.report.exhibits.oscillations import oscillations
 from basinlab.report.exhibits.sheets import Sheet, show_mosaic
 from basinlab.report.page import Picture, Section, Widget, new_figure
 from basinlab.report.words import network_name, spread
@@ -25,11 +28,13 @@ def recall(run: Run, shown: list[Shown]) -> Section:
     shown = [one for one in shown if one.measure == shown[0].measure]
     first_test = spread([one for one in shown if one.test == shown[0].test], _MOST_NETWORKS)
     steerable = spread(shown, _MOST_STEERABLE)
-    pictures = [_prepared(first_test[-1])]
+    pictures = [*damage_curves(run, shown[0].measure), _prepared(first_test[-1])]
     pictures += [_gallery(one) for one in first_test if len(one.arrays["attractors"])]
     pictures += [_basin_sizes(one) for one in spread(shown, _MOST_NETWORKS)]
     pictures += [_film_strips(one) for one in spread(shown, _MOST_NETWORKS)]
-    pictures += confusion_matrices(run)
+    restless = [one for one in shown if "restless" in one.arrays]
+    pictures += [picture for one in spread(restless, 2) for picture in oscillations(one)]
+    pictures += confusion_matrices(run) + twins(run, first_test)
     return Section("Attractors", pictures, [_basin_widget(steerable), _orbit_widget(steerable)])
 
 

@@ -1,0 +1,175 @@
+"""The commands `store` and `recall`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from basinlab.errors import InputError
+
+if TYPE_CHECKING:
+    from basinlab.memory import Recalled
+
+STRIPS_PER_PICTURE = 24
+ALIGN = "auto uses the eyes that a table gives; detect finds them; none ignores them."
+
+
+def store(
+    images: Annotated[
+        list[str], typer.Argument(help="A folder, an array file, image files, or a built-in name.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the network.")],
+    supervised: Annotated[
+        bool, typer.Option("--supervised", help="Make new images settle on their own label.")
+    ] = False,
+    pattern: Annotated[
+        str | None, typer.Option(help="Read labels from file names: '{person}.{label}'.")
+    ] = None,
+    size: Annotated[int | None, typer.Option(help="Side in pixels; 50 for image files.")] = None,
+    align: Annotated[str, typer.Option(help=ALIGN)] = "auto",
+    people: Annotated[int | None, typer.Option(help="Keep only the first so many people.")] = None,
+    label: Annotated[list[str] | None, typer.Option(help="Keep only this label.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(help="Leave out this image.")] = None,
+    seed: int = 0,
+    weights: Annotated[int, typer.Option(help="The most that the network may have.")] = 6_000_000,
+    updates: Annotated[
+        int | None, typer.Option(help="Length of training; 600 to 2,400 by the number of images.")
+    ] = None,
+) -> None:
+    """Train a network whose attractors are the images."""
+    import time
+    import warnings
+    from dataclasses import replace
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from basinlab import memory, networks
+    from basinlab.data.images import load_images
+    from basinlab.memory.storing import not_stored
+
+    _check_free(out, "Choose another name for --out, or delete it first.")
+    found = load_images(
+        images[0] if len(images) == 1 else images,
+        pattern=pattern,
+        size=size,
+        align=align,
+        people=people,
+        labels=label or None,
+        exclude=exclude or (),
+    )
+    if supervised and len(set(found.labels or ())) < 2:
+        raise InputError(
+            "--supervised needs at least two labels. Give them in labels.csv, with --pattern, or "
+            "as a subfolder for each label."
+        )
+    _say(found.description, *found.notes)
+    began, console = time.perf_counter(), Console(stderr=True)
+    with (
+        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+        warnings.catch_warnings(action="ignore", category=memory.NotStoredWarning),
+    ):
+        task = bar.add_task("Training", total=1)
+        network = memory.store(
+            found,
+            found.labels if supervised else None,
+            seed,
+            weights=weights,
+            updates=updates,
+            progress=lambda share: bar.update(task, completed=0.95 * share),
+        )
+    seconds = time.perf_counter() - began
+    networks.save(replace(network, align="none" if align == "none" else "auto"), out)
+    lost = not_stored(network, found)
+    _say(
+        f"Stored {len(found) - len(lost):,} of {len(found):,} as stable attractors, in "
+        f"{network.n_weights:,} weights and {seconds:.0f} s.",
+        *(f"Not stored: {name}" for name in lost),
+        f"Wrote {out}. Next: basinlab recall {out} IMAGE...",
+    )
+
+
+def recall(
+    file: Annotated[Path, typer.Argument(help="A network saved by store.")],
+    images: Annotated[list[str], typer.Argument(help="Image files, a folder, or an array file.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default recalled, or recalled-2 and on.")
+    ] = None,
+    align: Annotated[str | None, typer.Option(help=ALIGN)] = None,
+    max_steps: Annotated[int, typer.Option(help="Give up after so many steps.")] = 200,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the outcomes as JSON.")] = False,
+) -> None:
+    """Let damaged images settle, and write what they became, with film strips."""
+    import itertools
+    import json
+
+    from basinlab import memory, networks
+    from basinlab.data.images import load_images, write_images
+    from basinlab.memory.recalling import image_shape_of
+
+    network = networks.load(file)
+    found = load_images(
+        images[0] if len(images) == 1 else images,
+        size=image_shape_of(network),
+        align=align or network.align,
+    )
+    result = memory.recall(network, found, max_steps=max_steps)
+    if out is None:
+        names = itertools.chain(["recalled"], (f"recalled-{n}" for n in itertools.count(2)))
+        out = next(Path(name) for name in names if not Path(name).exists())
+    films = [
+        out / f"film-strip{f'-{page + 1}' if len(found) > STRIPS_PER_PICTURE else ''}.png"
+        for page in range(-(-len(found) // STRIPS_PER_PICTURE))
+    ]
+    for film in films:
+        _check_free(film, "Choose another folder for --out.")
+    written = write_images(result.images, out, [f"recalled-{name}" for name in found.names])
+    _draw_films(result, found.names, films)
+    if as_json:
+        rows = [
+            {"image": name, "stored_image": reached, "settled": steps >= 0}
+            | {"steps": steps if steps >= 0 else None, "at_once": at_once, "file": str(path)}
+            for name, reached, steps, at_once, path in zip(
+                found.names,
+                result.names,
+                result.steps.tolist(),
+                result.at_once.tolist(),
+                written,
+                strict=True,
+            )
+        ]
+        typer.echo(json.dumps({"format": 1, "images": rows}, indent=2))
+        return
+    _say(*(f"{name}: {result.outcome(row)}" for row, name in enumerate(found.names)))
+    _say(f"Wrote the end states and their film strips to {out}.")
+
+
+def _draw_films(result: "Recalled", names: tuple[str, ...], paths: list[Path]) -> None:
+    from basinlab.report.film import film_strips
+
+    captions = [
+        f"{name}\n{result.outcome(row)}".replace(", but", ",\nbut")
+        for row, name in enumerate(names)
+    ]
+    for page, path in enumerate(paths):
+        rows = slice(page * STRIPS_PER_PICTURE, (page + 1) * STRIPS_PER_PICTURE)
+        figure = film_strips(result.frames[rows], result.images[rows], captions[rows])
+        figure.savefig(path, dpi=110, bbox_inches="tight")
+
+
+def _check_free(path: Path, fix: str) -> None:
+    """Before the slow part, so that no work is lost to a path that cannot be written."""
+    import os
+
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists already. {fix}")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that you may write to.")
+
+
+def _say(*lines: str) -> None:
+    from basinlab.stats.typeset import printable
+
+    for line in lines:
+        typer.echo(printable(line))

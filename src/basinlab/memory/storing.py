@@ -1,0 +1,82 @@
+"""`store`: from images to a network whose attractors they are."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from basinlab.data.images import ImageSet, load_images
+from basinlab.data.images.wording import count, some
+from basinlab.errors import InputError
+from basinlab.memory.recalling import as_numbers, recall
+from basinlab.networks.memory import Memory, fingerprints_of
+from basinlab.training.storing import Storing
+
+
+class NotStoredWarning(UserWarning):
+    """Some images did not become attractors."""
+
+
+def store(
+    images: Any,
+    labels: Any = None,
+    seed: int = 0,
+    *,
+    weights: int = Storing.model_fields["weights"].default,
+    updates: int | None = None,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Memory:
+    """Trains a network whose attractors are the images, and warns of any that are not.
+
+    Args:
+        images: (n, height, width) in [0, 1], an `ImageSet`, or a folder or built-in name.
+        labels: one for each image. New images then tend to reach a stored one of their own label.
+        seed: decides every random draw.
+        weights: the most that the network may have.
+        updates: the length of training; by default 600 to 2,400, by the number of images.
+        progress: called with the share of training done.
+    """
+    images = images if isinstance(images, ImageSet) else _as_image_set(images)
+    if not len(images) or not (images.pixels.min() >= -1e-6 and images.pixels.max() <= 1 + 1e-6):
+        raise InputError("store needs at least one image, with every pixel from 0 to 1.")
+    _check_whole("seed", seed, 0, 2**64)
+    _check_whole("weights", weights, 1, 2_000_000_000)
+    if updates is not None:
+        _check_whole("updates", updates, 1, 10_000_000)
+    if labels is not None and (labels := np.asarray(labels).astype(str)).shape != (len(images),):
+        raise InputError(
+            f"Give one label for each of the {len(images):,} images, not shape {labels.shape}."
+        )
+    method = Storing(weights=weights, updates=updates)
+    network = method.train(images.pixels, labels, np.random.default_rng(seed), progress).network
+    prints = fingerprints_of(images.pixels.reshape(len(images), -1))
+    memory = Memory(network.encoder, network.decoder, network.image_shape, images.names, prints)
+    if lost := not_stored(memory, images):
+        warnings.warn(
+            f"{count(len(lost), 'image')} of {len(images):,} did not become an attractor: "
+            f"{some(lost)}. They may be nearly equal to others, or need more updates or weights.",
+            NotStoredWarning,
+            stacklevel=2,
+        )
+    return memory
+
+
+def not_stored(memory: Memory, images: ImageSet) -> list[str]:
+    """The images that do not return to themselves after a slight push."""
+    push = np.random.default_rng(0).standard_normal(images.pixels.shape, np.float32) / 1000
+    reached = recall(memory, images.pixels + push, frames=1).index
+    own = (reached >= 0) & (images.pixels[reached] == images.pixels).all((1, 2))
+    return [images.names[row] for row in np.flatnonzero(~own)]
+
+
+def _as_image_set(images: Any) -> ImageSet:
+    if isinstance(images, str) or hasattr(images, "__fspath__"):
+        return load_images(images)
+    return load_images(as_numbers(images))
+
+
+def _check_whole(name: str, value: Any, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")

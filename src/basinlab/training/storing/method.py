@@ -1,0 +1,151 @@
+"""The steps of storing, and the size of the network."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from basinlab.errors import InputError
+from basinlab.networks import Autoassociator, Layer
+from basinlab.settings import Settings
+from basinlab.training.storing import coordinates, practice, readout
+from basinlab.training.storing.labels import Strangers, teacher_of, with_labels
+from basinlab.training.storing.lessons import Lessons
+
+TOLERANCE = 1e-3  # the mean squared error within which a state counts as an image
+MOST_IMAGES = 5000
+HIDDEN = 256
+OUTPUTS = 256  # in training; more dimensions are projected down to these
+EXTRA = 32  # input directions beyond the images' span
+
+
+class Stored(NamedTuple):
+    network: Autoassociator
+    losses: np.ndarray  # per round of updates
+    updates: int
+    examples_seen: int
+
+
+class Storing(Settings):
+    """The settings of the method. Both defaults suit any set of images."""
+
+    weights: int = Field(6_000_000, ge=1, le=2_000_000_000)  # the most that the network may have
+    updates: int | None = Field(None, ge=1, le=10_000_000)  # by default 600 to 2,400, by the count
+
+    def rounds(self, images: int) -> int:
+        return math.ceil((self.updates or min(max(12 * images, 600), 2400)) / practice.ROUND)
+
+    def cost(self, images: int, pixels: int) -> tuple[int, int, float, int]:
+        """Updates and examples, and rough seconds on one core and bytes."""
+        check_count(images)
+        updates, units = self.rounds(images) * practice.ROUND, code_units(images)
+        rank = min(images, pixels, 1000)
+        trained = HIDDEN * (rank + EXTRA + units) + units * min(rank, OUTPUTS)
+        seconds = 3 + (6 * updates * practice.BATCH * trained + 40 * units**3) / 4e10
+        return updates, updates * practice.BATCH, seconds, 40 * (units**2 + images * pixels) + 2**28
+
+    def train(
+        self,
+        images: np.ndarray,
+        labels: np.ndarray | None,
+        rng: np.random.Generator,
+        progress: Callable[[float], None] = lambda share: None,
+    ) -> Stored:
+        """Stores float32 images (n, height, width) in [0, 1]. Labels are of any sortable type."""
+        distinct = list({image.tobytes(): row for row, image in enumerate(images)}.values())
+        images, labels = images[distinct], None if labels is None else _numbered(labels[distinct])
+        classes = 0 if labels is None else int(labels.max()) + 1
+        flat = images.reshape(len(images), -1)
+        units, rounds = code_units(len(images)), self.rounds(len(images))
+        span = self._span(flat, classes)
+
+        updates = rounds * practice.ROUND
+        # Making a damaged copy costs in proportion to the size of the basis.
+        copies = min(25 * updates, int(8e10 / span.axes.size))
+        lessons = _lessons(images, labels, span, copies, rng)
+        inputs = lessons.inputs
+        front, code, losses = practice.practise(lessons, HIDDEN, units, rounds, progress)
+        code, output = readout.solve_output(
+            front, code, lessons, span.scores, span.axes @ inputs.basis
+        )
+        network = Autoassociator(
+            (
+                *_chained(Layer(inputs.basis, -span.mean @ inputs.basis, "linear"), front[0]),
+                *front[1:],
+            ),
+            (code, *_chained(Layer(output, None, "linear"), Layer(span.axes, span.mean, "linear"))),
+            images.shape[1:],
+        )
+        return Stored(network, losses, updates, updates * practice.BATCH)
+
+    def _span(self, flat: np.ndarray, classes: int) -> coordinates.Span:
+        """As many principal components of the images as the allowed weights have room for."""
+        images, pixels = flat.shape
+        check_count(images)
+        needed = weights_needed(images, pixels, np.arange(1, min(images, pixels) + 1), classes)
+        if rank := int(np.sum(needed <= self.weights)):
+            span = coordinates.principal_span(flat, rank)
+            lost = np.mean((span.mean + span.scores @ span.axes - flat) ** 2, axis=1)
+            if np.median(lost) < TOLERANCE:
+                return span
+        raise InputError(
+            f"{self.weights:,} weights cannot hold {len(flat):,} of these images at "
+            f"{flat.shape[1]:,} pixels. Make the images smaller, or set weights to {needed[-1]}."
+        )
+
+
+def check_count(images: int) -> None:
+    if images > MOST_IMAGES:
+        raise InputError(
+            f"One network stores at most {MOST_IMAGES:,} images, and there are {images:,}. "
+            "Store them in several networks."
+        )
+
+
+def _numbered(labels: np.ndarray) -> np.ndarray | None:
+    """Labels as 0, 1, ..., or None if they group nothing: all the same, or all different."""
+    names, numbers = np.unique(labels, return_inverse=True)
+    return numbers if 1 < len(names) < len(labels) else None
+
+
+def _lessons(
+    images: np.ndarray,
+    labels: np.ndarray | None,
+    span: coordinates.Span,
+    copies: int,
+    rng: np.random.Generator,
+) -> Lessons:
+    targets = coordinates.targets_of(span, OUTPUTS, rng)
+    if labels is None:
+        inputs = coordinates.inputs_of(images, span, span.axes[:0].T, EXTRA, copies, rng)
+        return Lessons(inputs, targets, None, rng)
+    teacher = teacher_of(images, labels, rng)
+    # The labels' weights sum to zero, so the first adds no direction.
+    inputs = coordinates.inputs_of(images, span, teacher.weight[:, 1:], EXTRA, copies, rng)
+    strangers = Strangers(teacher, labels, inputs, images.reshape(len(images), -1))
+    return Lessons(inputs, with_labels(targets, labels), strangers, rng)
+
+
+def code_units(images: int) -> int:
+    """An exact output layer needs a unit for each image. The spare ones widen the basins."""
+    return 64 * math.ceil(max(512, min(2 * images, images + 1500)) / 64)
+
+
+def weights_needed(images: int, pixels: int, rank: np.ndarray, classes: int = 0) -> np.ndarray:
+    units, width, totals = code_units(images), rank + EXTRA + classes, HIDDEN + classes
+    entry = np.minimum(pixels * totals, (pixels + totals) * width) + width + totals
+    leave = np.minimum(units * pixels, (units + pixels) * rank) + pixels
+    return entry + classes * HIDDEN + (HIDDEN + 3) * units + leave
+
+
+def _chained(linear: Layer, following: Layer) -> tuple[Layer, ...]:
+    """A linear layer and the next, as one layer where that takes fewer weights."""
+    (inputs, _), (_, outputs) = linear.weight.shape, following.weight.shape
+    if inputs * outputs > linear.weight.size + following.weight.size:
+        return linear, following
+    assert following.bias is not None
+    bias = following.bias + (0 if linear.bias is None else linear.bias @ following.weight)
+    return (replace(following, weight=linear.weight @ following.weight, bias=bias),)

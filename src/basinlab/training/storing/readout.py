@@ -1,0 +1,97 @@
+"""The output layer, solved for so that every image is a fixed point, and made stable."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import scipy.linalg
+
+from basinlab.networks import Layer
+from basinlab.networks.autoassociator import through
+from basinlab.training.storing.coordinates import neighbours
+from basinlab.training.storing.lessons import Lessons
+
+REPAIRS = 5
+SATURATED = 7.0  # the logistic's slope is under 0.001 from here on
+STEEPEST = 30.0  # the most that one repair multiplies a unit's gain by
+
+_through = jax.jit(through)
+
+
+def activity(layers: tuple[Layer, ...], inputs: np.ndarray) -> np.ndarray:
+    values = np.array(_through(layers, inputs))
+    values[np.abs(values) < 1e-12] = 0  # products of these would be subnormal, and very slow
+    return values
+
+
+class Regression:
+    """Least squares from the codes of damaged images to their scores."""
+
+    def __init__(self, layers: tuple[Layer, ...], lessons: Lessons, scores: np.ndarray) -> None:
+        units, chunk = layers[-1].weight.shape[1], 4096
+        gram = np.zeros((units, units), np.float32)
+        moment = np.zeros((units, scores.shape[1]), np.float32)
+        for _ in range(4):
+            inputs, images = lessons.draw(chunk)
+            codes = activity(layers, inputs)
+            gram += codes.T @ codes
+            moment += codes.T @ scores[images]
+        gram[np.diag_indices(units)] += 0.02 * np.trace(gram) / units + 1e-3
+        self.factor = scipy.linalg.cho_factor(gram / gram.diagonal().mean())
+        self.weight = scipy.linalg.cho_solve(self.factor, moment / gram.diagonal().mean())
+        self.scores = scores
+
+    def exact_on(self, codes: np.ndarray) -> np.ndarray:
+        """The best weights among those that map each clean code to its image exactly."""
+        directions = scipy.linalg.cho_solve(self.factor, codes.T)
+        overlap = (codes @ directions).astype(np.float64)
+        # Images with all but equal codes share an attractor, or their weights would be huge.
+        overlap[np.diag_indices(len(codes))] += 1e-4 * overlap.diagonal().mean() + 1e-12
+        factor, weight = scipy.linalg.lu_factor(overlap), self.weight
+        for _ in range(2):
+            amounts = scipy.linalg.lu_solve(factor, self.scores - codes @ weight)
+            weight = weight + directions @ amounts.astype(np.float32)
+        return weight
+
+
+def solve_output(
+    front: tuple[Layer, ...], code: Layer, lessons: Lessons, scores: np.ndarray, reentry: np.ndarray
+) -> tuple[Layer, np.ndarray]:
+    """The code layer, steepened where an image needs it, and the weights from it to the scores.
+
+    `reentry` takes scores to the first layer's inputs.
+    """
+    regression = Regression((*front, code), lessons, scores)
+    clean = lessons.inputs.clean
+    gaps = np.sqrt(neighbours(scores, 1)[1])
+    nudge = lessons.rng.standard_normal(scores.shape, np.float32)
+    nudge *= 0.05 * gaps[:, None] / np.linalg.norm(nudge, axis=1, keepdims=True)
+    attempts = []
+    for _ in range(REPAIRS + 1):
+        weight = regression.exact_on(activity((*front, code), clean))
+        again = replace(front[0], weight=weight @ (reentry @ front[0].weight)), *front[1:]
+        codes = activity((*front, code), clean + nudge @ reentry)
+        for _ in range(8):
+            codes = activity((*again, code), codes)
+        loose = np.linalg.norm(codes @ weight - scores, axis=1) > 0.02 * gaps
+        attempts.append((loose.sum(), code, weight))
+        if not loose.any() or (len(attempts) > 2 and loose.sum() >= attempts[-2][0]):
+            break
+        code = _steepened(
+            code, activity((*front, replace(code, activation="linear")), clean), loose
+        )
+    return min(attempts, key=lambda attempt: attempt[0])[1:]
+
+
+def _steepened(code: Layer, totals: np.ndarray, loose: np.ndarray) -> Layer:
+    """Units that are undecided on a loose image get their threshold in a gap between images."""
+    units = np.flatnonzero((np.abs(totals[loose]) < 3).any(0))
+    ordered = np.sort(totals[:, units], axis=0)
+    ordered = np.vstack([ordered, np.maximum(ordered[-1:], 0) + 1])
+    gaps, middles = np.diff(ordered, axis=0), (ordered[1:] + ordered[:-1]) / 2
+    best = np.argmax(gaps * np.exp(-(middles**2) / 18), axis=0), np.arange(len(units))
+    factor = np.clip(2 * SATURATED / np.maximum(gaps[best], 1e-6), 1, STEEPEST)
+    gain, shift = np.array(code.gain), np.array(code.shift)
+    gain[units] *= factor
+    shift[units] = (shift[units] - middles[best]) * factor
+    return replace(code, gain=gain, shift=shift)
