@@ -74,15 +74,22 @@ class AutoassociatorBlueprint(Blueprint):
     activation: Activation = "tanh"
     output: Activation = "linear"
     bias: bool = True
+    first_bias: float | None = None  # what every bias starts at
 
     def build(self, inputs: int, outputs: int, rng: np.random.Generator | None) -> Autoassociator:
         sizes = [inputs, *self.hidden, *self.hidden[-2::-1], outputs]
         activations = [*[self.activation] * (len(sizes) - 2), self.output]
         layers = tuple(
-            Layer(self._draw(rng, *shape), self._draw(rng, shape[1]) if self.bias else None, unit)
+            Layer(self._draw(rng, *shape), self._bias(rng, shape[1]), unit)
             for shape, unit in zip(pairwise(sizes), activations, strict=True)
         )
         return Autoassociator(layers[: len(self.hidden)], layers[len(self.hidden) :])
+
+    def _bias(self, rng: np.random.Generator | None, units: int) -> np.ndarray | None:
+        if not self.bias:
+            return None
+        drawn = self._draw(rng, units)
+        return drawn if self.first_bias is None else np.full_like(drawn, self.first_bias)
 
 
 class CustomBlueprint(Settings):

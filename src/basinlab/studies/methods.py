@@ -21,10 +21,13 @@ def describe(study: Study, data: dict[str, Any]) -> dict[str, Any]:
         stage, task = study.stages[name], tasks[f"stages.{name}"]
         differs = task != tasks["task"] and not isinstance(stage, Control)
         stages.append(f"Stage {name}. {task + ' ' if differs else ''}{stage.describe()}")
+    varied = [factor for key, factor in _varied(study).items() if key.startswith("task.")]
+    factors = " and ".join(dict.fromkeys(varied))
+    task = tasks["task"] + (f" That is the first cell; it varies with {factors}." if varied else "")
     return {
-        "data": tasks["task"],
+        "data": task,
         "paragraphs": [
-            f"Task. {tasks['task']} {_network(study)}",
+            f"Task. {task} {_network(study)}",
             *stages,
             _design(study),
             _statistics(study),

@@ -3,14 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from basinlab.data.tasks import Task
 from basinlab.errors import InputError
-from basinlab.examples import Examples
+from basinlab.examples import Examples, Source
 from basinlab.networks import Autoassociator
 from basinlab.networks.base import named_weights
 from basinlab.seeds import Seeds
@@ -88,6 +88,34 @@ class Control(Stage):
         return "Each weight matrix was replaced by Gaussian noise of the same norm."
 
 
+class Prune(Stage):
+    """Keeps an autoassociator's outer layers, which layer-by-layer training made a network of."""
+
+    kind: Literal["prune"] = "prune"
+    keep: PositiveInt = 1  # layers of the encoder, with their mirrors
+
+    def apply(self, entrants: Sequence[Entrant], task: Task, schedule: Schedule) -> list[Trained]:
+        return [
+            Trained(
+                replace(net, encoder=net.encoder[: self.keep], decoder=net.decoder[-self.keep :])
+            )
+            for net in (entrant.network for entrant in entrants)
+        ]
+
+    def describe(self) -> str:
+        layers = (
+            "layer and its mirror" if self.keep == 1 else f"{self.keep} layers and their mirrors"
+        )
+        return f"Only the first {layers} were kept, as a shallower network."
+
+    def work(self, outline: Any, task: Task, use_kernel: bool) -> Work:
+        if not isinstance(outline, Autoassociator) or len(outline.encoder) <= self.keep:
+            raise InputError(
+                f"prune needs an autoassociator with over {self.keep} sizes in hidden."
+            )
+        return Work()
+
+
 class Criterion(Settings):
     """Judged on examples from the stage's own training, so that no test data steers it."""
 
@@ -144,7 +172,8 @@ class Train(Stage, Rule):
         return Rule(**{name: getattr(self, name) for name in Rule.model_fields})
 
     def apply(self, entrants: Sequence[Entrant], task: Task, schedule: Schedule) -> list[Trained]:
-        learners = [self._learner(entrant, task) for entrant in entrants]
+        sources = cache(task.source)  # twins share one, so that their data is made once
+        learners = [self._learner(e, task, sources(e.seeds, e.stream)) for e in entrants]
         schedule = replace(schedule, check_every=self.check_every, checkpoints=self.checkpoints)
         if not self._reshapes_network:
             return descend(learners, self.rule, schedule)
@@ -154,8 +183,7 @@ class Train(Stage, Rule):
             return autoassociation.in_components(learners, self.components, train)
         return train(learners)
 
-    def _learner(self, entrant: Entrant, task: Task) -> Learner:
-        source = task.source(entrant.seeds, entrant.stream)
+    def _learner(self, entrant: Entrant, task: Task, source: Source) -> Learner:
         if entrant.examples_owed is not None:
             per_epoch = source(0).order.shape[1]
             epochs = max(1, round(entrant.examples_owed / per_epoch))

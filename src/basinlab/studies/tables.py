@@ -66,7 +66,13 @@ def join(study: Study, pieces: Iterable[PieceRecord]) -> Tables:
     if "checkpoints" in frames:
         frames["tracks"] = _tracks(frames["checkpoints"])
     problems = [whose(n) | {"problem": n.problem} for n in networks if n.problem]
-    shown = _on_show([n for n in kept + networks if n.exhibits])
+    candidates = [n for n in kept + networks if n.exhibits]
+    asked = [
+        n
+        for n in candidates
+        if any(s.items() <= cells[n.cell].items() for s in study.analysis.show)
+    ]
+    shown = _on_show(asked or candidates)
     on_show = {"replicates": shown, "pieces": sorted({p for key in shown for p in homes[key]})}
     return Tables(_frame(rows, study), frames, problems, on_show, updates)
 

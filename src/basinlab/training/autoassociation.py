@@ -67,7 +67,7 @@ def layer_by_layer(learners: Sequence[Learner], rule: Rule, schedule: Schedule) 
     depth = len(learners[0].network.encoder)
     rounds: list[list[Trained]] = []
     for level in range(depth):
-        train = partial(whole, rule=rule, schedule=schedule.part(level, depth))
+        train = partial(whole, rule=rule, schedule=schedule.part(level / depth, 1 / depth))
         views = [_pair_of_layers(learner, level) for learner in learners]
         rounds.append(_recast(learners, views, train))
         learners = [
@@ -109,11 +109,19 @@ def in_components(
     return _recast(learners, [_principal_view(learner, most) for learner in learners], train)
 
 
+def _principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
+    if min(centred.shape) < max(1000, 4 * count):
+        return np.linalg.svd(centred, full_matrices=False).Vh[:count]
+    from sklearn.utils.extmath import randomized_svd  # slow to import
+
+    return randomized_svd(centred, count, n_iter=4, random_state=0)[2]
+
+
 def _principal_view(learner: Learner, most: int) -> View:
     network, examples = learner.network, _samples(learner)
     mean = examples.inputs.mean(0)
     centred = examples.inputs - mean
-    axes = np.linalg.svd(centred, full_matrices=False).Vh[: max(1, min(most, len(centred) - 1))]
+    axes = _principal_axes(centred, max(1, min(most, len(centred) - 1)))
     first, last = network.encoder[0], network.decoder[-1]
     narrow = axes @ first.weight
     small = _with_outer_layers(

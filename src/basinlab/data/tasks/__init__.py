@@ -9,9 +9,11 @@ from basinlab.data.tasks.base import Files, Sizes, Task
 from basinlab.data.tasks.counting import Counting
 from basinlab.data.tasks.generated import FlipFlop, Function, NeuroGym
 from basinlab.data.tasks.pictures import Images
+from basinlab.data.tasks.points import Points
 
 AnyTask = Annotated[
-    Counting | FlipFlop | Arrays | Function | NeuroGym | Images, Field(discriminator="kind")
+    Counting | FlipFlop | Arrays | Function | NeuroGym | Images | Points,
+    Field(discriminator="kind"),
 ]
 
 __all__ = ["AnyTask", "Files", "Sizes", "Task"]

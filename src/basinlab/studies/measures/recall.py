@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from basinlab import dynamics
 from basinlab.data.images import ImageSet
@@ -12,24 +12,37 @@ from basinlab.data.tasks import Task
 from basinlab.data.tasks.pictures import ImageTask
 from basinlab.errors import InputError
 from basinlab.networks.base import named_weights
+from basinlab.settings import Settings
 from basinlab.studies.measures.base import Measure, Measurement, Trial
+from basinlab.studies.measures.films import films, grey
+from basinlab.studies.measures.likeness import label_strengths, squared_errors, twins
 from basinlab.studies.records import text_array
 
 _MOST_ATTRACTORS_SHOWN = 200
-_ORBITS = 3
-_FRAMES = 40
+_WEAK_LABELS_SHOWN = 16
+_TWIN_SCORES = {"twin_pixels": "pixels", "twin_bottleneck": "bottleneck"}
+_TWIN_SCORES |= {"twin_gain": "gain", "twin_relative": "relative"}
 
 
-def squared_errors(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The mean squared error between every row of `first` and every row of `second`."""
-    first, second = first.astype(float), second.astype(float)
-    squares = np.square(first).sum(1)[:, None] + np.square(second).sum(1)
-    return np.maximum(squares - 2 * first @ second.T, 0) / first.shape[1]
+class Confusion(Settings):
+    """A cell of the confusion matrix as a score, or the difference of two in one row."""
 
+    label: str
+    reaches: str
+    minus: str | None = None
 
-def _grey(states: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    pixels = np.nan_to_num(states).clip(0, 1).reshape(*states.shape[:-1], *shape)
-    return (255 * pixels).round().astype(np.uint8)
+    def describe(self) -> str:
+        less = f", less the share that reach {self.minus}" if self.minus else ""
+        return f"share of {self.label} images that reach {self.reaches}{less}"
+
+    def share(self, pairs: Counter[tuple[str, str]]) -> float:
+        """NaN where no image has one of its labels."""
+        rows = {label for label, _ in pairs}
+        if not rows >= {self.label, self.reaches, self.minus or self.label}:
+            return np.nan
+        less = pairs[self.label, self.minus] if self.minus else 0
+        total = sum(count for (label, _), count in pairs.items() if label == self.label)
+        return (pairs[self.label, self.reaches] - less) / total
 
 
 class Recall(Measure):
@@ -42,11 +55,33 @@ class Recall(Measure):
         "stored": "share of images that settle on themselves",
         "same_label": "share of images that reach an attractor of their own label",
         "settled": "share of images that reach a fixed point",
+        "oscillating": "share of images that reach a lasting oscillation",
+        "point_attractors": "attractors that are fixed points",
+        "on_images": "share of the fixed-point attractors that are training images",
+        "unevenness": "size of the largest basin, as a multiple of the mean",
+        "twin_pixels": "mean squared distance of the closest two fixed points, in pixels",
+        "twin_bottleneck": "mean squared distance of the closest two fixed points' codes",
+        "twin_gain": "closest two fixed points' distance at the bottleneck, over that in pixels",
+        "twin_relative": "closest two fixed points' gain in distance, over that of all pairs",
     }
     usual: ClassVar = ("attractors", "stored", "same_label")
 
     max_steps: PositiveInt = 1000
     tolerance: PositiveFloat = 0.001  # the mean squared error within which an image is stored
+    starts: PositiveInt | None = None  # starts from at most so many images, drawn at random
+    confusions: dict[str, Confusion] = Field(default_factory=dict)  # further scores, by name
+    weak_labels: bool = False  # lists the training images that look least like their label
+
+    @property
+    def kept(self) -> tuple[str, ...]:
+        return (*super().kept, *self.confusions)
+
+    def columns(self) -> dict[str, str]:
+        columns = super().columns()
+        for name, confusion in self.confusions.items():
+            words = columns[self.prefix + name]
+            columns[self.prefix + name] = words.replace(name, confusion.describe(), 1)
+        return columns
 
     def seconds(self, outline: Any, task: Task) -> float:
         if not isinstance(task, ImageTask):
@@ -56,14 +91,25 @@ class Recall(Measure):
                 "same_label needs labelled images. Give labels in labels.csv, with --pattern, or "
                 "as a subfolder for each label; or leave it out of the measure's scores."
             )
+        if self.weak_labels and len(task.classes) < 2:
+            raise InputError("weak_labels needs images with at least two labels.")
+        if taken := self.confusions.keys() & self.offers.keys():
+            raise InputError(f"There is a score '{min(taken)}' already. Rename the confusion.")
+        if _TWIN_SCORES.keys() & self.kept and not hasattr(outline, "encode"):
+            raise InputError("The twin scores need a network with an `encode` method.")
         weights = sum(weight.size for weight in named_weights(outline).values())
         starts = task.sizes.per_epoch * (1 if task.settings.part == "train" else 0.25)
+        starts = min(starts, self.starts or starts)
         return 1 + starts * weights * min(self.max_steps, 100) / 4e10
 
     def take(self, trial: Trial) -> Measurement:
-        task, (starts, originals) = trial.task, trial.examples[:2]
+        task, examples = trial.task, trial.examples
         assert isinstance(task, ImageTask)
         images, training = task.images(trial.seeds), task.images(trial.seeds, "train")
+        if self.starts and self.starts < len(images):
+            drawn = np.sort(trial.seeds.own("starts").permutation(len(images))[: self.starts])
+            images, examples = images.select(drawn), examples.take(drawn)
+        starts, originals = examples[:2]
         census = dynamics.attractors(trial.network, starts, max_steps=self.max_steps)
         basins, found = census.labels, census.attractors
         centres = np.array([one.points.mean(0) for one in found]).reshape(-1, starts.shape[1])
@@ -76,50 +122,64 @@ class Recall(Measure):
             for index, (one, row) in enumerate(zip(found, nearest, strict=True))
         ]
 
-        settled = np.isin(basins, [i for i, one in enumerate(found) if one.kind == "fixed_point"])
+        points = np.flatnonzero([one.kind == "fixed_point" for one in found])
+        settled = np.isin(basins, points)
         own = np.square(centres[basins[settled]] - originals[settled]).mean(1)
         no_other_is_nearer = own <= errors.min(1)[basins[settled]] + 1e-9
         reached = [facts[basin]["label"] if basin >= 0 else "" for basin in basins]
         pairs = Counter(zip(images.labels or (), reached, strict=False))
+        sizes = [one.count for one in found] or [np.nan]
         scores = {
             "attractors": len(found),
             "stored": float(((own < self.tolerance) & no_other_is_nearer).sum() / len(starts)),
             "same_label": sum(n for (label, end), n in pairs.items() if label == end) / len(starts),
             "settled": float(settled.mean()),
+            "oscillating": float(((basins >= 0) & ~settled).mean()),
+            "point_attractors": len(points),
+            "on_images": float((errors[points].min(1) < self.tolerance).sum() / (len(points) or 1)),
+            "unevenness": float(max(sizes) / np.mean(sizes)),
         }
+        scores |= {name: confusion.share(pairs) for name, confusion in self.confusions.items()}
         tables = {"attractors": facts}
         if pairs:
             tables["confusion"] = [
                 {"label": label, "reached": end, "starts": count}
                 for (label, end), count in sorted(pairs.items())
             ]
+        if _TWIN_SCORES.keys() & self.kept:
+            close = _twins(trial.network, centres, points)
+            scores |= {s: close[0][key] if close else np.nan for s, key in _TWIN_SCORES.items()}
+            tables |= {"twins": close} if close else {}
         if not trial.on_show:
             return Measurement(scores, tables)
+
         shape, most = images.pixels.shape[1:], slice(_MOST_ATTRACTORS_SHOWN)
         shown = {
-            "starts": _grey(starts, shape),
+            "starts": grey(starts, shape),
             "names": text_array(images.names),
             "basins": basins,
-            "attractors": _grey(centres[most], shape),
-            "nearest": _grey(training.pixels[nearest[most]].reshape(-1, starts.shape[1]), shape),
+            "attractors": grey(centres[most], shape),
+            "nearest": grey(training.pixels[nearest[most]].reshape(-1, starts.shape[1]), shape),
             "facts": text_array(facts),
+            **films(trial.network, starts, images.names, census, shape),
         }
-        return Measurement(scores, tables, {"recall": shown | self._orbits(trial, images, census)})
+        exhibits = {"recall": shown}
+        if self.weak_labels:
+            exhibits["weak_labels"] = _weak_labels(training)
+        return Measurement(scores, tables, exhibits)
 
-    def _orbits(self, trial: Trial, images: ImageSet, census: Any) -> dict[str, np.ndarray]:
-        """From evenly spaced images, and from the first that meets each other kind of end."""
-        ends = [
-            census.attractors[basin].name if basin >= 0 else ("diverged", "unresolved")[basin + 2]
-            for basin in census.labels
-        ]
-        rows = np.linspace(0, len(ends) - 1, min(_ORBITS, len(ends))).astype(int).tolist()
-        rows += [ends.index(end) for end in sorted(set(ends) - {ends[row] for row in rows})][:2]
-        last = int(np.nan_to_num(census.settling_times[rows], nan=self.max_steps).max())
-        steps = (
-            np.unique(np.geomspace(1, min(max(last, 12), 1000) + 1, _FRAMES).round()).astype(int)
-            - 1
-        )
-        paths = dynamics.orbit(trial.network, trial.examples.inputs[rows], steps[-1])
-        fates = [{"start": images.names[row], "end": ends[row]} for row in rows]
-        frames = _grey(paths[:, steps], images.pixels.shape[1:])
-        return {"orbits": frames, "steps": steps, "fates": text_array(fates)}
+
+def _twins(network: Any, centres: np.ndarray, points: np.ndarray) -> list[dict[str, Any]]:
+    """Among the fixed points, which are numbered as in the table of attractors."""
+    pixels = centres[points].astype(np.float32)
+    return [
+        row | {end: int(points[row[end]]) + 1 for end in ("first", "second")}
+        for row in twins(pixels, np.array([network.encode(image) for image in pixels]))
+    ]
+
+
+def _weak_labels(images: ImageSet) -> dict[str, np.ndarray]:
+    rows = label_strengths(images)
+    weakest = [images.names.index(row["image"]) for row in rows[:_WEAK_LABELS_SHOWN]]
+    pixels = images.pixels[weakest].reshape(len(weakest), -1)
+    return {"strengths": text_array(rows), "weakest": grey(pixels, images.pixels.shape[1:])}

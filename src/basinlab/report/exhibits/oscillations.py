@@ -1,0 +1,50 @@
+"""Orbits that keep moving: their course, and one lap as images."""
+
+import numpy as np
+import pandas as pd
+
+from basinlab.report.exhibits.sheets import show_mosaic
+from basinlab.report.page import Picture, new_figure
+from basinlab.report.words import network_name
+from basinlab.stats.plots import OKABE_ITO, literal
+from basinlab.studies.records import read_text
+from basinlab.studies.run import Shown
+
+
+def oscillations(one: Shown) -> list[Picture]:
+    if "restless" not in one.arrays:
+        return []
+    fates = read_text(one.arrays["restless"])
+    return [_oscillation(one, index, fate) for index, fate in enumerate(fates)]
+
+
+def _oscillation(one: Shown, index: int, fate: dict[str, str]) -> Picture:
+    trace, steps, lap = (one.arrays[key][index] for key in ("traces", "lap_steps", "laps"))
+    name, half = network_name(one, with_test=True), len(trace) // 2
+    figure = new_figure(9, 4.1)
+    axes = figure.subplot_mosaic("ccp;fff", height_ratios=(1.1, 1))
+    axes["c"].plot(np.arange(1, len(trace) + 1), trace[:, 0], lw=0.8)
+    axes["c"].axvspan(steps[0], steps[-1], color=OKABE_ITO[1], alpha=0.25, lw=0)
+    axes["c"].set(xlabel="steps", ylabel="component 1")
+    axes["p"].plot(*trace[half:].T, lw=0.6)
+    axes["p"].plot(*trace[steps - 1].T, "o", color=OKABE_ITO[1], ms=4)
+    axes["p"].set(xlabel="component 1", ylabel="component 2")
+    centre = lap.mean(0)
+    reach = float(np.abs(lap - centre).max()) or 1.0
+    frames = np.concatenate([lap, 0.5 + (lap - centre) / (2 * reach)]).clip(0, 1)
+    show_mosaic(axes["f"], (255 * frames).round().astype(np.uint8), len(lap))
+    axes["f"].set_xticks(range(len(lap)), map(str, steps), size=8)
+    axes["f"].set_yticks([0, 1], ["image", "change"], size=8)
+    figure.suptitle(literal(f"{name}: from {fate['start']}, {fate['end']}"), size="medium")
+    caption = (
+        f"{name}, replicate {one.replicate}: an orbit that is not at rest after {len(trace):,} "
+        "steps. Above: its course, and its second half, in that half's principal components at the "
+        "bottleneck. Below: the marked steps as images, and their change from their mean, "
+        f"stretched so that white is {reach:.2g} of the grey scale."
+    )
+    data = pd.DataFrame(
+        trace, columns=["component 1", "component 2"], index=range(1, len(trace) + 1)
+    )
+    return Picture(
+        f"oscillation-{name}-{index + 1}", caption, figure, data.reset_index(names="step")
+    )
