@@ -10,11 +10,12 @@ from basinlab.errors import suggest
 from basinlab.networks.blueprints import AnyBlueprint
 from basinlab.settings import Settings
 from basinlab.studies.claims import Claim
+from basinlab.studies.layer_stages import Centre, Prune
 from basinlab.studies.measures import AnyMeasure
 from basinlab.studies.memory_stages import Lookup, Store
-from basinlab.studies.stages import Control, Prune, Train
+from basinlab.studies.stages import Control, Train
 
-AnyStage = Annotated[Train | Control | Prune | Store | Lookup, Field(discriminator="kind")]
+AnyStage = Annotated[Train | Control | Centre | Prune | Store | Lookup, Field(discriminator="kind")]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 Factors = Annotated[tuple[Name, ...], Field(min_length=1)]
 Level = bool | int | float | str

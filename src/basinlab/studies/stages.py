@@ -88,34 +88,6 @@ class Control(Stage):
         return "Each weight matrix was replaced by Gaussian noise of the same norm."
 
 
-class Prune(Stage):
-    """Keeps an autoassociator's outer layers, which layer-by-layer training made a network of."""
-
-    kind: Literal["prune"] = "prune"
-    keep: PositiveInt = 1  # layers of the encoder, with their mirrors
-
-    def apply(self, entrants: Sequence[Entrant], task: Task, schedule: Schedule) -> list[Trained]:
-        return [
-            Trained(
-                replace(net, encoder=net.encoder[: self.keep], decoder=net.decoder[-self.keep :])
-            )
-            for net in (entrant.network for entrant in entrants)
-        ]
-
-    def describe(self) -> str:
-        layers = (
-            "layer and its mirror" if self.keep == 1 else f"{self.keep} layers and their mirrors"
-        )
-        return f"Only the first {layers} were kept, as a shallower network."
-
-    def work(self, outline: Any, task: Task, use_kernel: bool) -> Work:
-        if not isinstance(outline, Autoassociator) or len(outline.encoder) <= self.keep:
-            raise InputError(
-                f"prune needs an autoassociator with over {self.keep} sizes in hidden."
-            )
-        return Work()
-
-
 class Criterion(Settings):
     """Judged on examples from the stage's own training, so that no test data steers it."""
 

@@ -32,14 +32,18 @@ def recall(run: Run, shown: list[Shown]) -> Section:
     pictures += [_gallery(one) for one in first_test if len(one.arrays["attractors"])]
     pictures += [_basin_sizes(one) for one in spread(shown, _MOST_NETWORKS)]
     pictures += [_film_strips(one) for one in spread(shown, _MOST_NETWORKS)]
-    restless = [one for one in shown if "restless" in one.arrays]
-    pictures += [picture for one in spread(restless, 2) for picture in oscillations(one)]
+    restless = [one for one in first_test if "restless" in one.arrays]
+    pictures += spread([picture for one in restless for picture in oscillations(one)], 3)
     pictures += confusion_matrices(run) + twins(run, first_test)
     return Section("Attractors", pictures, [_basin_widget(steerable), _orbit_widget(steerable)])
 
 
 def _whose(one: Shown) -> str:
     return f"{network_name(one, with_test=True)}, replicate {one.replicate}"
+
+
+def _attractors(count: int) -> str:
+    return f"{count:,} attractor{'s' * (count != 1)}"
 
 
 def _facts(one: Shown) -> pd.DataFrame:
@@ -73,9 +77,9 @@ def _gallery(one: Shown) -> Picture:
             for row in facts[part].to_dict("records")
         ]
         ax.set_xticks(range(count), labels, size=6.5)
-    most = f"The {len(attractors)} largest of" if len(attractors) < len(facts) else "All"
+    most = f"The {len(attractors)} largest of" if len(attractors) < len(facts) else "Its"
     caption = (
-        f"{_whose(one)}. {most} {len(facts):,} attractors, each above its nearest training image. "
+        f"{_whose(one)}. {most} {_attractors(len(facts))}, each above its nearest training image. "
         "Below: the starts that reach it, and the mean squared error between the two."
     )
     return Picture(f"gallery-{network_name(one)}", caption, figure, facts)
@@ -97,7 +101,7 @@ def _basin_sizes(one: Shown) -> Picture:
     ax.set(xlabel="attractor, by size of basin", ylabel="starts", title=title)
     ax.set_xlim(0.3, max(len(counts), 1) + 0.7)
     caption = (
-        f"{_whose(one)}: how {len(basins):,} starts divide among {len(counts):,} attractors; "
+        f"{_whose(one)}: how {len(basins):,} starts divide among {_attractors(len(counts))}; "
         f"{lost:,} reached none."
     )
     return Picture(f"basins-{network_name(one, with_test=True)}", caption, figure, facts)

@@ -82,7 +82,8 @@ def weak_labels(run: Run, shown: list[Shown]) -> Section:
         f"learnt from other people, if known. The median is {rows['strength'].median():.2f}."
     )
     notes = [
-        "This ranking is a model's judgement of the pixels, and uses no network's errors. To leave "
+        "This ranking is a model's judgement of the pixels, and uses no network's errors. It picks "
+        "unusual faces as well as faint or wrong labels, so look before you act. To leave "
         f"images out, name them in the task's exclude. Weakest first: "
         f"{', '.join(rows['image'][: len(images)])}."
     ]

@@ -80,7 +80,8 @@ class Recall(Measure):
         columns = super().columns()
         for name, confusion in self.confusions.items():
             words = columns[self.prefix + name]
-            columns[self.prefix + name] = words.replace(name, confusion.describe(), 1)
+            if name not in self.labels:
+                columns[self.prefix + name] = confusion.describe() + words.removeprefix(name)
         return columns
 
     def seconds(self, outline: Any, task: Task) -> float:
