@@ -33,7 +33,7 @@ def store(
     seed: int = 0,
     weights: Annotated[int, typer.Option(help="The most that the network may have.")] = 6_000_000,
     updates: Annotated[
-        int | None, typer.Option(help="Length of training; 600 to 2,400 by the number of images.")
+        int | None, typer.Option(help="Length of training; 600 to 3,600, by the images.")
     ] = None,
 ) -> None:
     """Train a network whose attractors are the images."""

@@ -35,7 +35,7 @@ def store(
         labels: one for each image. New images then tend to reach a stored one of their own label.
         seed: decides every random draw.
         weights: the most that the network may have.
-        updates: the length of training; by default 600 to 2,400, by the number of images.
+        updates: the length of training; by default 600 to 3,600, by the images and labels.
         progress: called with the share of training done.
     """
     images = images if isinstance(images, ImageSet) else _as_image_set(images)

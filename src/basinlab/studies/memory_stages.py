@@ -44,7 +44,7 @@ class Store(Stage, Storing):
         _check_images(self.kind, task)
         if self.supervised and len(task.classes) < 2:
             raise InputError("supervised needs images with at least two labels.")
-        return Work(*self.cost(task.sizes.per_epoch, task.sizes.inputs), width=1)
+        return Work(*self.cost(task.sizes.per_epoch, task.sizes.inputs, self.supervised), width=1)
 
     def describe(self) -> str:
         labels = ", with their labels" if self.supervised else ""

@@ -85,7 +85,7 @@ class Strangers:
     """Makes inputs that are no stored image, in the coordinates of the first layer."""
 
     def __init__(self, teacher: Teacher, labels: np.ndarray, inputs: Inputs, flat: np.ndarray):
-        mean = flat.mean(0)
+        mean, self.unmoved = flat.mean(0), len(flat)  # the variants begin with the images
         self.variants = (teacher.variants - mean) @ inputs.basis
         self.readings = (teacher.variants - mean) @ teacher.weight
         self.mean_reading = mean @ teacher.weight + teacher.bias
@@ -112,7 +112,8 @@ class Strangers:
 
     def _novel(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Random combinations that vary as much as the images do, many of them close calls."""
-        rows = rng.integers(len(self.variants), size=(3 * count // 2, 5))
+        sources = rng.choice([self.unmoved, len(self.variants)], (3 * count // 2, 1))
+        rows = rng.integers(sources, size=(len(sources), 5))
         amounts = rng.normal(0, 0.2**0.5, (len(rows), 1, 5)).astype(np.float32)
         readings = (amounts @ self.readings[rows])[:, 0] + self.mean_reading
         margins = np.diff(np.sort(readings)[:, -2:])[:, 0]

@@ -33,15 +33,16 @@ class Storing(Settings):
     """The settings of the method. Both defaults suit any set of images."""
 
     weights: int = Field(6_000_000, ge=1, le=2_000_000_000)  # the most that the network may have
-    updates: int | None = Field(None, ge=1, le=10_000_000)  # by default 600 to 2,400, by the count
+    updates: int | None = Field(None, ge=1, le=10_000_000)  # by default set by the images
 
-    def rounds(self, images: int) -> int:
-        return math.ceil((self.updates or min(max(12 * images, 600), 2400)) / practice.ROUND)
+    def rounds(self, images: int, labelled: bool) -> int:
+        usual = min(max(12 * images, 600), 2400) * (1.5 if labelled else 1)  # to fit in strangers
+        return math.ceil((self.updates or usual) / practice.ROUND)
 
-    def cost(self, images: int, pixels: int) -> tuple[int, int, float, int]:
+    def cost(self, images: int, pixels: int, labelled: bool) -> tuple[int, int, float, int]:
         """Updates and examples, and rough seconds on one core and bytes."""
         check_count(images)
-        updates, units = self.rounds(images) * practice.ROUND, code_units(images)
+        updates, units = self.rounds(images, labelled) * practice.ROUND, code_units(images)
         rank = min(images, pixels, 1000)
         trained = HIDDEN * (rank + EXTRA + units) + units * min(rank, OUTPUTS)
         seconds = 3 + (6 * updates * practice.BATCH * trained + 40 * units**3) / 4e10
@@ -59,12 +60,12 @@ class Storing(Settings):
         images, labels = images[distinct], None if labels is None else _numbered(labels[distinct])
         classes = 0 if labels is None else int(labels.max()) + 1
         flat = images.reshape(len(images), -1)
-        units, rounds = code_units(len(images)), self.rounds(len(images))
+        units, rounds = code_units(len(images)), self.rounds(len(images), classes > 0)
         span = self._span(flat, classes)
 
         updates = rounds * practice.ROUND
-        # Making a damaged copy costs in proportion to the size of the basis.
-        copies = min(25 * updates, int(8e10 / span.axes.size))
+        # Making a damaged copy costs in proportion to its pixels and to the size of the basis.
+        copies = min(25 * updates, int(8e10 / max(span.axes.size, 200 * flat.shape[1])))
         lessons = _lessons(images, labels, span, copies, rng)
         inputs = lessons.inputs
         front, code, losses = practice.practise(lessons, HIDDEN, units, rounds, progress)

@@ -1,0 +1,57 @@
+import tomllib
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+import basinlab as bl
+from basinlab.data.tasks.base import Files
+from basinlab.data.tasks.pictures import Images
+from basinlab.networks import Hopfield, NearestNeighbour
+from basinlab.seeds import Seeds
+from basinlab.studies.catalogue import find
+
+
+def test_baselines_follow_their_definitions(pictures):
+    table, starts = pictures.reshape(12, -1), np.random.default_rng(0).random((30, 192), np.float32)
+    nearest = table[cdist(starts, table).argmin(1)]
+    np.testing.assert_array_equal(NearestNeighbour(table, None)(starts), nearest)
+    mixed = softmax(20 * (1 - cdist(starts, table, "correlation")), axis=1) @ table
+    np.testing.assert_allclose(Hopfield.of(table, None, 20)(starts), mixed, atol=1e-5)
+    np.testing.assert_allclose(Hopfield.of(table, None, None)(table), table, atol=1e-4)
+
+
+def test_damage_touches_only_the_starts_of_a_test():
+    seeds = Seeds(0, "", 1)
+    clean = Images(count=200).open(Files()).test(seeds)
+    task = Images(count=200, noise=0.2, hidden=0.25, fill=1).open(Files())
+    examples = task.test(seeds)
+    assert examples.size == 200
+    np.testing.assert_array_equal(examples.targets, clean.inputs)
+    np.testing.assert_array_equal(task.source(seeds, "stage")(0).examples.inputs, clean.inputs)
+    assert (examples.inputs[:, 48:] == 1).all()
+    assert np.var((examples.inputs - clean.inputs)[:, :48]) == pytest.approx(0.2, rel=0.05)
+    with pytest.raises(bl.InputError, match="count asks for 5,000"):
+        Images(count=5000).open(Files())
+
+
+def test_the_built_in_study_runs(tmp_path, pictures):
+    np.save(tmp_path / "pictures.npy", pictures)
+    changes = {"replicates": 1, "vary.images.levels": [12], "network.hidden": [8]}
+    changes |= {"stages.store.updates": 100, "stages.pretrain.epochs": 2, "stages.whole.epochs": 2}
+    study = tomllib.loads(find("memory").read_text(encoding="utf-8"))
+    study["tests"] = {name: study["tests"][name] for name in ("none", "noise 0.2", "50% hidden")}
+    run = bl.run(
+        study,
+        tmp_path / "run",
+        set=changes,
+        data=tmp_path / "pictures.npy",
+        workers=1,
+        progress=False,
+    )
+    stored = run.results.set_index(["damage", "arm"])["stored"]
+    assert stored["none"].to_dict() == {"store": 1, "paper": 0, "hopfield": 1, "nearest": 1}
+    assert stored["noise 0.2", "store"] > 0.7
+    for curve in ("variance of the noise", "share of the image hidden", "number of images"):
+        assert f"recalled, over the {curve}" in run.report.read_text(encoding="utf-8")
