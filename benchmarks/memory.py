@@ -106,7 +106,7 @@ def synthetic(arguments):
 def labels(arguments):
     faces = load_images(arguments.london)
     names = np.array(faces.labels)
-    for split in range(6):
+    for split in arguments.splits:
         train, unseen = faces.split(0.2, np.random.default_rng(split))
         network, _, cpu = timed_store(faces.pixels[train], labels=names[train])
         stored, shares = faces.pixels[train], []
@@ -182,6 +182,7 @@ if __name__ == "__main__":
     parser.add_argument("--london", default="../shared/data/london")
     parser.add_argument("--cmu", default="../shared/data/cmu")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--splits", type=int, nargs="+", default=range(6))
     parser.add_argument("--seconds", type=float, default=24, help="for each PyTorch run")
     chosen = parser.parse_args()
     parts[chosen.part](chosen)

@@ -113,8 +113,9 @@ class Strangers:
     def _novel(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Random combinations that vary as much as the images do, many of them close calls."""
         sources = rng.choice([self.unmoved, len(self.variants)], (3 * count // 2, 1))
-        rows = rng.integers(sources, size=(len(sources), 5))
-        amounts = rng.normal(0, 0.2**0.5, (len(rows), 1, 5)).astype(np.float32)
+        rows = rng.integers(sources, size=(len(sources), 8))
+        # Equal parts, or a stranger could be mostly one stored image, and contradict its lessons.
+        amounts = rng.choice(np.array([-1, 1], np.float32) / 8**0.5, (len(rows), 1, 8))
         readings = (amounts @ self.readings[rows])[:, 0] + self.mean_reading
         margins = np.diff(np.sort(readings)[:, -2:])[:, 0]
         kept = np.argsort(margins * rng.random(len(rows)))[:count]
