@@ -1,7 +1,8 @@
 """The commands `run`, `list`, `new` and `report`."""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -31,20 +32,16 @@ def run(
 ) -> None:
     """Train, measure and report a study. The same command resumes it."""
     from basinlab import api
-    from basinlab.studies.reading import parse_assignment
+    from basinlab.studies.executors import LocalExecutor
 
-    changes = dict(map(parse_assignment, assignments or ()))
     action = api.dry_run if dry_run else api.run
     try:
-        result = action(
-            study,
-            out,
-            set=changes,
-            data=data,
-            pattern=pattern,
-            workers=workers,
-            scheduler=scheduler,
-        )
+        with nullcontext() if dry_run or scheduler else LocalExecutor.head_start(workers):
+            from basinlab.studies.reading import parse_assignment
+
+            changes = dict(map(parse_assignment, assignments or ()))
+            where: dict[str, Any] = {"workers": workers, "scheduler": scheduler}
+            result = action(study, out, set=changes, data=data, pattern=pattern, **where)
     except KeyboardInterrupt:
         typer.echo("Stopped. Finished pieces are saved; the same command resumes.", err=True)
         raise typer.Exit(130) from None

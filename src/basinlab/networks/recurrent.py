@@ -1,6 +1,7 @@
 """Recurrent networks that read a sequence. Weights are laid out (from, to)."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -115,6 +116,8 @@ def unroll(network: Any, inputs: Array) -> tuple[Array, Array]:
     first = network.initial_state()
     first = jnp.broadcast_to(first, (len(inputs), *first.shape))
 
+    # Recomputing a step in the backward pass is faster than storing all that it computed.
+    @partial(jax.checkpoint, prevent_cse=False)
     def advance(states: Array, input: Array) -> tuple[Array, Array]:
         states = jax.vmap(network.step)(states, input)
         return states, states

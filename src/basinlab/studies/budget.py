@@ -9,6 +9,7 @@ import loky
 import psutil
 
 from basinlab.errors import InputError
+from basinlab.studies.course import legs
 from basinlab.studies.plan import Piece, Plan
 
 _PROCESS_BYTES = 400_000_000  # Python with JAX, before any work
@@ -61,17 +62,6 @@ def _memory(piece: Piece) -> int:
     return _PROCESS_BYTES + cell.width * (training + kept)
 
 
-def _updates(piece: Piece) -> int:
-    """Stages that arms share are trained once."""
-    cell, stages = piece.cell, {}
-    for name in piece.arms:
-        arm = cell.study.arms[name]
-        for depth, work in enumerate(cell.stage_work[name], 1):
-            own = name if arm.match and depth == len(arm.stages) else None
-            stages[arm.stages[:depth], own] = work.updates
-    return len(piece.replicates) * sum(stages.values())
-
-
 def estimate(plan: Plan, pieces: Sequence[Piece], workers: int | None) -> Budget:
     """Without `workers`, one for each core, or as many as fit in memory."""
     each = max(map(_memory, pieces), default=0)
@@ -88,7 +78,7 @@ def estimate(plan: Plan, pieces: Sequence[Piece], workers: int | None) -> Budget
     return Budget(
         networks=plan.networks,
         networks_done=plan.networks - sum(sizes),
-        updates=sum(map(_updates, pieces)),
+        updates=sum(len(p.replicates) * work.updates for p in pieces for work in legs(p).values()),
         pieces=len(pieces),
         workers=workers,
         memory_bytes=main + workers * each,

@@ -14,6 +14,7 @@ class Claim(Settings):
 
     text: str
     reported: str = ""  # what the paper found, in its own terms
+    note: str = ""  # a caution, shown under the claim
     score: str | None = None  # by default the study's headline score
     where: dict[str, bool | int | float | str] = Field(default_factory=dict)
     contrast: dict[str, dict[str, float]] = Field(default_factory=dict)  # factor: level: weight

@@ -6,9 +6,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
-import cloudpickle
 import loky
 
 from basinlab.errors import InputError, RunError
@@ -41,51 +41,73 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    _progress: Any = None  # shared by all, since the pool outlives each
+    """The pool outlives a run, so that a program's next run need not wait for imports."""
 
-    def __init__(self, workers: int, fresh: bool):
+    _pool: Any = None
+    _progress: Any = None
+    _has_run_pieces = False
+
+    def __init__(self, workers: int, fresh: bool = False):
         """`fresh` workers have not imported a module that the user may since have edited."""
         self.capacity = workers
-        self._pool = self._start(fresh)
         self._under_way: set[futures.Future[Any]] = set()
+        if fresh and LocalExecutor._has_run_pieces:
+            self.stop()
+        self._start()
 
-    def _start(self, fresh: bool) -> Any:
-        cls = type(self)
-        if fresh or cls._progress is None:  # a killed worker may have left the old queue locked
-            cls._progress = loky.backend.get_context("loky").Queue()
-        return loky.get_reusable_executor(
+    def _start(self) -> None:
+        if LocalExecutor._progress is None:
+            LocalExecutor._progress = loky.backend.get_context("loky").Queue()
+        LocalExecutor._pool = loky.get_reusable_executor(
             self.capacity,
             timeout=_IDLE_SECONDS,
-            kill_workers=True,
             initializer=worker.start_local,
-            initargs=(os.getpid(), cls._progress),
+            initargs=(os.getpid(), LocalExecutor._progress),
             env=worker.ENVIRONMENT,
         )
+
+    @classmethod
+    @contextmanager
+    def head_start(cls, workers: int | None) -> Iterator[None]:
+        """Lets the first workers import while this process does, and ends them afterwards."""
+        early = cls(max(1, min(workers or 2, 2, loky.cpu_count())))
+        try:
+            for _ in range(early.capacity):
+                cls._pool.submit(worker.warm_up)
+            yield
+        finally:
+            cls.stop()
+
+    @classmethod
+    def stop(cls) -> None:
+        if cls._pool is not None:
+            cls._pool.shutdown(kill_workers=True)
+        # The queue goes too, since a killed worker may have left it locked.
+        cls._pool, cls._progress, cls._has_run_pieces = None, None, False
 
     def submit(self, pickled_piece: bytes) -> futures.Future[Any]:
         try:
             future = self._pool.submit(worker.work_on, pickled_piece)
         except loky.BrokenProcessPool:
-            self._pool = self._start(fresh=True)
+            self.stop()
+            self._start()
             future = self._pool.submit(worker.work_on, pickled_piece)
+        LocalExecutor._has_run_pieces = True
         self._under_way.add(future)
         future.add_done_callback(self._under_way.discard)
         return future
 
     def news(self) -> Iterator[tuple[str, float]]:
-        try:
+        with suppress(queue.Empty):
             while True:
                 yield self._progress.get_nowait()
-        except queue.Empty:
-            return
 
     def is_crash(self, error: BaseException) -> bool:
         return isinstance(error, loky.BrokenProcessPool)
 
     def close(self) -> None:
         if any(not future.done() for future in self._under_way.copy()):
-            self._pool.shutdown(kill_workers=True)
-            type(self)._progress = None
+            self.stop()
 
 
 class DaskExecutor:
@@ -130,6 +152,8 @@ def execute(
     pieces: Sequence["Piece"], executor: Executor, on_progress: Callable[[float], None]
 ) -> Iterator["PieceRecord"]:
     """Only pieces under way are held in memory. `on_progress` gets the share of all the work."""
+    from basinlab.studies.shipping import pickled  # imports JAX, which `head_start` must not
+
     waiting, total = deque(pieces), sum(piece.seconds for piece in pieces)
     running: dict[futures.Future[Any], Piece] = {}
     shares: dict[str, float] = {}
@@ -137,7 +161,7 @@ def execute(
     while waiting or running:
         while waiting and len(running) < executor.capacity:
             piece = waiting.popleft()
-            running[executor.submit(_pickled(piece))] = piece
+            running[executor.submit(pickled(piece))] = piece
         ended, _ = futures.wait(running, _POLL_SECONDS, futures.FIRST_COMPLETED)
         for future in sorted(ended, key=lambda future: future.exception() is not None):
             piece, error = running.pop(future), future.exception()
@@ -159,13 +183,3 @@ def execute(
         shares |= executor.news()
         under_way = sum(piece.seconds * shares.get(piece.name, 0) for piece in running.values())
         on_progress((finished + under_way) / total)
-
-
-def _pickled(piece: "Piece") -> bytes:
-    try:
-        return cloudpickle.dumps(piece)
-    except Exception as error:
-        raise InputError(
-            f"The study's functions cannot be sent to a worker ({error}). Define them so that "
-            "they hold no open file, lock or connection."
-        ) from error

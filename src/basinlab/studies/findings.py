@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from basinlab.stats.formats import number
-from basinlab.studies.verdicts import p_text
+from basinlab.studies.verdicts import test_text
 
 _MOST_FINDINGS = 6
 
@@ -38,6 +38,8 @@ def in_figures(
         for row in analysis["comparisons"]
         if not any(map(math.isnan, row["means"]))
     ][:_MOST_FINDINGS]
+    if sentences and counts["cells"] > 1:
+        sentences.append(f"Those are means over the design's {counts['cells']:,} cells.")
     if claims:
         tally = Counter(claim["verdict"] for claim in claims)
         verdicts = ", ".join(f"{count} {verdict}" for verdict, count in tally.most_common())
@@ -62,8 +64,7 @@ def _comparison(label: str, row: dict[str, Any]) -> str:
     bounds = f"95% interval {_rounded(row['trusted_low'])} to {_rounded(row['trusted_high'])}"
     if row["control"] is None:
         return f"{start}{_rounded(row['estimate'])} ({bounds})."
-    p = p_text(row["p_trusted"], row["trust"])
-    return f"{start}; difference {_rounded(row['estimate'])} ({bounds}, {p})."
+    return f"{start}; difference {_rounded(row['estimate'])} ({bounds}; {test_text(row)})."
 
 
 def _rounded(value: float) -> str:

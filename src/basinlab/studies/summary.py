@@ -11,6 +11,7 @@ from basinlab.files import write_atomically
 from basinlab.studies import findings, methods, tables
 from basinlab.studies.analysis import Scores, analyse, design
 from basinlab.studies.claims import Claim
+from basinlab.studies.course import FAILED
 from basinlab.studies.folder import RunFolder
 from basinlab.studies.run import FORMAT, Run, file_names
 from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Study
@@ -42,10 +43,11 @@ def summarise(folder: RunFolder, study: Study, provenance: dict[str, Any]) -> Ru
     within, between = design(study)
     rows_each = len(joined.results) // (len(study.cells()) * study.replicates)
     counts = {
+        "cells": len(study.cells()),
         "networks": len(study.cells()) * study.replicates * len(study.arms),
         "replicates": len(study.cells()) * study.replicates,
         "excluded": int(joined.results[EXCLUDED].sum()) // rows_each,
-        "failed": sum(problem["problem"].startswith("failed") for problem in joined.problems),
+        "failed": sum(problem["problem"].startswith(FAILED) for problem in joined.problems),
     }
     summary = {
         "format": FORMAT,

@@ -1,6 +1,7 @@
 """Judges a study's claims against its results."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from basinlab.errors import InputError
@@ -21,6 +22,13 @@ def p_text(p: float, trust: str = "") -> str:
     return f"{kind} < .001" if p < 0.001 else f"{kind} = {share(p)}"
 
 
+def test_text(contrast: Mapping[str, Any]) -> str:
+    """A contrast's effect size, where it has one, and its p."""
+    t, df = contrast["t"], contrast["df"]
+    size = "" if math.isnan(t) else f"ηp² = {share(t * t / (t * t + df))}, "
+    return size + p_text(contrast["p_trusted"], contrast["trust"])
+
+
 def judge(claim: Claim, scores: Scores) -> dict[str, Any]:
     """The claim, our estimate in words and in numbers, and a verdict."""
     if claim.effect:
@@ -33,7 +41,11 @@ def judge(claim: Claim, scores: Scores) -> dict[str, Any]:
         outcome = test(claim, scores, scores.study.analysis.alpha)
     except InputError as error:
         outcome = {"ours": str(error), "verdict": UNTESTED}
-    return {"text": claim.text, "reported": claim.reported, "score": scores.name} | outcome
+    return (
+        {"text": claim.text, "reported": claim.reported, "note": claim.note}
+        | {"score": scores.name}
+        | outcome
+    )
 
 
 def _estimate(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
@@ -53,7 +65,7 @@ def _estimate(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     else:
         verdict = UNSUPPORTED
     if against_zero:
-        ours += f", {p_text(p, found.trust)}"
+        ours += f", {test_text(vars(found))}"
     numbers = {"estimate": found.estimate, "low": low, "high": high}
     return {"ours": ours, "verdict": verdict, "p": p if against_zero else None} | numbers
 
@@ -87,7 +99,9 @@ def _pairs(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
         + interval(pair["trusted_low"], pair["trusted_high"])
         for pair in found
     ]
-    ours = f"{len(found)} of {len(pairs)} pairs differ" + (f": {'; '.join(sizes)}" if found else "")
+    ours = f"{len(found)} of {len(pairs)} pairs differ"
+    if found:
+        ours += f": {'; '.join(sizes)}" if len(found) <= 3 else "; each is under Statistics"
     if differing == claimed:
         return {"ours": ours, "verdict": SUPPORTED}
     return {"ours": ours, "verdict": CONTRADICTED if differing - claimed else UNSUPPORTED}

@@ -1,7 +1,10 @@
 """Prepares a process to run pieces. It imports nothing heavy until the settings are in place."""
 
+import gc
+import importlib
 import os
 import platform
+import signal
 import threading
 import time
 from functools import cache
@@ -20,6 +23,7 @@ ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # so that workers can share a GPU
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",  # or else a large piece is taken for a leak
     "JAX_ENABLE_X64": "0",
 }
 _CACHE_BYTES = 500_000_000
@@ -54,10 +58,9 @@ def _can_write(folder: Any) -> bool:
 
 def start_local(parent: int, progress: Any) -> None:
     """The first thing that a worker of the local pool does."""
-    import signal
-
     global _progress
     _progress = progress
+    gc.set_threshold(100_000)  # the default spends a fifth of JAX's import on collecting nothing
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_exit_without, args=(parent,), daemon=True).start()
 
@@ -68,6 +71,11 @@ def _exit_without(parent: int) -> None:
     while os.getppid() == parent and psutil.pid_exists(parent):
         time.sleep(0.3)
     os._exit(1)
+
+
+def warm_up() -> None:
+    _configure()
+    importlib.import_module("basinlab.studies.piece")
 
 
 def work_on(pickled_piece: bytes) -> "PieceRecord":

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from basinlab.examples import Examples, Source
+from basinlab.examples import Block, Examples, Source
 from basinlab.networks import Elman
 from basinlab.training.general import JaxEnsemble
-from basinlab.training.optimisers import SGD
 from basinlab.training.rule import Rule
+
+_MOST_KERNEL_UNITS = 128
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class Schedule:
     checkpoints: tuple[int, ...] = ()
     on_progress: Callable[[float], None] = lambda share: None
 
-    def part(self, number: int, parts: int) -> "Schedule":
-        """The schedule of one of several equal parts of the work, counted from 0."""
-        return replace(self, on_progress=lambda share: self.on_progress((number + share) / parts))
+    def part(self, start: float, share: float) -> "Schedule":
+        """The schedule of a share of the work, whose progress counts on from `start`."""
+        return replace(self, on_progress=lambda done: self.on_progress(start + share * done))
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,17 @@ class Trained:
 
 
 def kernel_applies(network: Any, rule: Rule, masked: bool) -> bool:
-    """The lane kernel does plain online SGD on the squared error of logistic Elman networks."""
-    optimiser = rule.optimiser
-    plain = isinstance(optimiser, SGD) and rule == Rule(optimiser=SGD(rate=optimiser.rate), batch=1)
-    logistic_elman = type(network) is Elman and network.activation == "logistic"
-    return plain and logistic_elman and not masked
+    """The lane kernel knows the squared error of logistic Elman networks, and nothing else."""
+    plain = rule == Rule(optimiser=rule.optimiser, batch=rule.batch) and not masked
+    if not (plain and type(network) is Elman and network.activation == "logistic"):
+        return False
+    # In wide layers, ordinary matrix products fill the vectors just as well.
+    return network.n_hidden <= _MOST_KERNEL_UNITS
 
 
 def descend(learners: Sequence[Learner], rule: Rule, schedule: Schedule) -> list[Trained]:
     """Trains each learner for its epochs, or until it is done."""
-    blocks = [learner.source(0) for learner in learners]
+    blocks = _blocks(learners, 0)
     block_epochs, per_epoch = blocks[0].order.shape
     ensemble = _ensemble(learners, rule, schedule, blocks[0].examples)
     longest = max(learner.epochs for learner in learners)
@@ -68,7 +70,7 @@ def descend(learners: Sequence[Learner], rule: Rule, schedule: Schedule) -> list
         number, first = divmod(epoch, block_epochs)
         if first == 0:
             if number > 0:
-                blocks = [learner.source(number) for learner in learners]
+                blocks = _blocks(learners, number)
             ensemble.load(blocks)
         losses[:, epoch:pause] = ensemble.advance(first, first + pause - epoch)
         epoch = pause
@@ -92,6 +94,11 @@ def descend(learners: Sequence[Learner], rule: Rule, schedule: Schedule) -> list
     return [finished[member] for member in range(len(learners))]
 
 
+def _blocks(learners: Sequence[Learner], number: int) -> list[Block]:
+    made = {source: source(number) for source in {learner.source for learner in learners}}
+    return [made[learner.source] for learner in learners]
+
+
 def _pauses(learners: Sequence[Learner], schedule: Schedule, block_epochs: int) -> list[int]:
     """The epochs after which something other than training has to happen."""
     ends = {learner.epochs for learner in learners}
@@ -105,9 +112,9 @@ def _ensemble(
     learners: Sequence[Learner], rule: Rule, schedule: Schedule, examples: Examples
 ) -> Any:
     networks = [learner.network for learner in learners]
+    slots = [learner.slot for learner in learners]
     if schedule.use_kernel and kernel_applies(networks[0], rule, examples.mask is not None):
         from basinlab.training.lanes.ensemble import LaneEnsemble  # Numba is slow to import
 
-        assert isinstance(rule.optimiser, SGD)
-        return LaneEnsemble(networks, rule.optimiser.rate, examples)
-    return JaxEnsemble(networks, rule, [learner.slot for learner in learners], schedule.width)
+        return LaneEnsemble(networks, rule, slots, examples)
+    return JaxEnsemble(networks, rule, slots, schedule.width)

@@ -13,7 +13,7 @@ from basinlab.examples import Examples
 from basinlab.networks import Autoassociator, Layer, unroll
 from basinlab.networks.base import named_weights, weight_name
 from basinlab.settings import Settings
-from basinlab.training.optimisers import Adam, Optimiser
+from basinlab.training.optimisers import SGD, Adam, Optimiser
 
 
 class Labelled(eqx.Module):
@@ -35,6 +35,14 @@ class Rule(Settings):
     clip: PositiveFloat | None = None
     frozen: tuple[str, ...] = ()
     label_weight: NonNegativeFloat = 0.0
+
+    @property
+    def plain_online_rate(self) -> float | None:
+        """The rate, if each example's gradient is simply subtracted from the weights."""
+        sgd = self.optimiser
+        if isinstance(sgd, SGD) and not sgd.momentum and not sgd.decay and self.batch == 1:
+            return sgd.rate
+        return None
 
     def batch_size(self, per_epoch: int) -> int:
         return per_epoch if self.batch == "all" else min(self.batch, per_epoch)

@@ -26,21 +26,24 @@ def render(
     """
     places = context.shape[1] - 1
     steps, units = gestures.shape[1:]
-    found = np.empty(places + 1, np.int64)
+    # Every collection advances by one place at a time, so the processor can overlap their work.
+    found = np.empty((len(sizes), places + 1), np.uint8)
+    left, ranks = sizes.astype(np.uint64), ranks.copy()
+    for place in range(places):
+        with_item = binomials[places - place - 1]  # arrangements of the rest that use this place
+        for n in range(len(sizes)):
+            count = with_item[left[n]]
+            taken = ranks[n] < count
+            found[n, left[n]] = place  # so the leftmost item is at index `size`
+            ranks[n] -= count * (not taken)
+            left[n] -= np.uint64(taken)
     for n in range(len(sizes)):
-        size, rank, items = sizes[n], ranks[n], 0
-        for place in range(places):
-            # So many arrangements of the remaining items have one at this place.
-            with_item = binomials[places - place - 1, size - items]
-            taken = rank < with_item
-            found[items] = place
-            rank -= 0 if taken else with_item
-            items += taken
+        size = sizes[n]
         for item in range(size):
-            context[n, 1 + found[item]] = brightness / size
+            context[n, 1 + found[n, size - item]] = brightness / size
         context[n, 0] = triggers[n]
         if triggers[n] and size > 0:
-            for step in range(steps):
-                item = min(step, size - 1)
-                for unit in range(units):
-                    gestures[n, step, unit] = postures[item, found[item], unit]
+            for unit in range(units):
+                for step in range(steps):
+                    item = np.uint64(min(step, size - 1))
+                    gestures[n, step, unit] = postures[item, found[n, np.uint64(size) - item], unit]

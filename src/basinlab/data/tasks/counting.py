@@ -1,5 +1,6 @@
 """Counting a row of items aloud, from vision and gesture; and reciting the count list alone."""
 
+from functools import cached_property
 from math import comb
 from typing import ClassVar, Literal, Self
 
@@ -18,7 +19,7 @@ SILENCE = 0
 class Counting(TaskSettings):
     kind: Literal["counting"] = "counting"
     activity: Literal["count", "recite"] = "count"
-    places: int = Field(20, ge=2, le=60)
+    places: int = Field(20, ge=2, le=50)
     words: PositiveInt = 10
     steps: int = Field(12, ge=1, le=1000)
     vision: bool = True
@@ -82,15 +83,20 @@ class CountingTask(Task):
         self._speech = (np.eye(steps, words) * spoken).astype(np.float32)
         self._test_sizes = np.array(settings.test_sizes or range(1, words + 1))
 
+    @cached_property
+    def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sizes, triggers and targets of any block. All networks share them, and so the cache."""
+        per_epoch = self.sizes.per_epoch
+        kinds = np.tile(np.arange(per_epoch), epochs_per_block(per_epoch))
+        sizes, triggers = kinds // 2, kinds % 2 == 1
+        return sizes, triggers, self._speech[sizes * triggers]
+
     def source(self, seeds: Seeds, stage: str) -> Source:
         if self._recites:
-            return lambda number: reshuffled(self._recital(), seeds.own("data", stage, number))
+            return lambda number: reshuffled(self.recital(), seeds.own("data", stage, number))
         per_epoch = self.sizes.per_epoch
-        epochs = epochs_per_block(per_epoch)
-        kinds = np.tile(np.arange(per_epoch), epochs)
-        sizes, triggers = kinds // 2, kinds % 2 == 1
-        targets = self._speech[sizes * triggers]
-        rows = np.arange(len(kinds), dtype=np.int32).reshape(epochs, per_epoch)
+        sizes, triggers, targets = self._layout
+        rows = np.arange(len(sizes), dtype=np.int32).reshape(-1, per_epoch)
         held_out = self._held_out(seeds)[sizes].T.copy()
         trainable = np.maximum(self._arrangements - self.settings.held_out, 1)
         pool = self._pool(seeds, trainable)
@@ -98,7 +104,7 @@ class CountingTask(Task):
 
         def block(number: int) -> Block:
             rng = seeds.own("data", stage, number)
-            ranks = rng.integers(choices)
+            ranks = (rng.random(len(choices)) * choices).astype(int)  # `integers` is slower
             if pool.size:
                 ranks = pool[sizes, ranks]
             for skipped in held_out:  # ascending, so each shift accounts for the ones before
@@ -110,7 +116,7 @@ class CountingTask(Task):
     def test(self, seeds: Seeds) -> Examples:
         """The held-out arrangements."""
         if self._recites:
-            return self._recital()
+            return self.recital()
         sizes = np.repeat(self._test_sizes, self.settings.held_out)
         ranks = self._held_out(seeds)[self._test_sizes].ravel()
         return self._render(sizes, ranks, np.ones(len(sizes), bool), self._speech[sizes])
@@ -118,7 +124,7 @@ class CountingTask(Task):
     def seen(self, seeds: Seeds, stage: str, epochs: int) -> Examples:
         """As many collections of each size as are held out, from random epochs of training."""
         if self._recites:
-            return self._recital()
+            return self.recital()
         count, source = self.settings.held_out, self.source(seeds, stage)
         chosen = seeds.own("seen", stage).choice(epochs, count, replace=epochs < count)
         parts = []
@@ -152,7 +158,7 @@ class CountingTask(Task):
             row[:total] = rng.choice(total, min(total, len(row)), replace=False)
         return pool
 
-    def _recital(self) -> Examples:
+    def recital(self) -> Examples:
         nothing, triggers = np.zeros(2, int), np.array([False, True])
         return self._render(nothing, nothing, triggers, self._speech[[0, -1]])
 

@@ -66,6 +66,8 @@ def _assemble(
                 f"{targets.shape}; its shape is {np.shape(mask)}."
             )
         counted = counted * mask
+        if not counted.any():
+            raise ValueError("the mask leaves no target to learn.")
     inputs, targets = np.where(within, inputs, 0), np.where(counted > 0, targets, 0)
     for name, values in (("inputs", inputs), ("targets", targets)):
         if not np.isfinite(values).all():

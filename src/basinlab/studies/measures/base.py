@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from basinlab.data.tasks import Task
 from basinlab.errors import suggest
@@ -24,6 +24,7 @@ class Trial:
     examples: Examples
     seeds: Seeds
     epochs: dict[str, int]  # how long each stage so far lasted
+    entering: dict[str, Any]  # the network as it entered each of those stages
     on_show: bool  # whether the report may picture this network
     code: UserCode | None = None
 
@@ -41,6 +42,7 @@ class Measure(Settings):
 
     scores: tuple[str, ...] = ()
     prefix: str = ""  # put before the names of the scores
+    labels: dict[str, str] = Field(default_factory=dict)  # what the report calls a score
     task: dict[str, Any] | None = None  # measures on this variant of the task, not on the test sets
     before: str | None = None  # the stage before or after which to measure, instead of at the end
     after: str | None = None
@@ -51,6 +53,11 @@ class Measure(Settings):
         for score in self.scores:
             if self.offers and score not in self.offers:
                 raise ValueError(f"there is no score '{score}'. {suggest(score, self.offers)}")
+        for score in self.labels:
+            if score not in self.kept:
+                raise ValueError(
+                    f"labels names no score of this measure. {suggest(score, self.kept)}"
+                )
         if self.before and self.after:
             raise ValueError("give either before or after")
         return self
@@ -59,11 +66,17 @@ class Measure(Settings):
     def kept(self) -> tuple[str, ...]:
         return self.scores or self.usual or tuple(self.offers)
 
+    @property
+    def stages_needed(self) -> list[str]:
+        """Stages that every arm must have."""
+        return [stage for stage in (self.before, self.after) if stage]
+
     def columns(self) -> dict[str, str]:
         """The columns that this measure adds to the results, with the words for their axes."""
         when = f", before {self.before}" if self.before else ""
         when += f", after {self.after}" if self.after else ""
-        return {self.prefix + score: self.offers.get(score, score) + when for score in self.kept}
+        usual = {score: self.offers.get(score, score) + when for score in self.kept}
+        return {self.prefix + score: self.labels.get(score) or usual[score] for score in self.kept}
 
     @abstractmethod
     def take(self, trial: Trial) -> Measurement: ...

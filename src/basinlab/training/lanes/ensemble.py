@@ -1,8 +1,12 @@
 """Packs Elman networks and their data into the lanes of the kernel."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
+from typing import Any
 
+import jax
 import llvmlite.binding
 import numba
 import numpy as np
@@ -10,6 +14,7 @@ import numpy as np
 from basinlab.examples import Block, Examples
 from basinlab.networks import Elman
 from basinlab.training.lanes.kernel import Shape, compiled
+from basinlab.training.rule import Rule
 
 
 @cache
@@ -22,7 +27,7 @@ def native_lanes() -> int:
 
 
 def _aligned(*shape: int) -> np.ndarray:
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     spare = np.zeros(size + 16, np.float32)
     start = -spare.ctypes.data % 64 // 4
     return spare[start : start + size].reshape(shape)
@@ -31,25 +36,87 @@ def _aligned(*shape: int) -> np.ndarray:
 def _rows(array: np.ndarray | None, size: int) -> np.ndarray:
     if array is None:
         return np.empty((size, 0), np.float32)
-    return np.require(array, np.float32, "CW").reshape(size, -1)
+    return np.ascontiguousarray(array, np.float32).reshape(size, -1)
+
+
+@cache
+def _jitted(optimiser: Any) -> tuple[Any, Any]:
+    """The optimiser's first state, and its step. It treats each weight, so each lane, alone."""
+    start, update = optimiser.build()
+
+    def step(weights: Any, gradients: Any, state: Any) -> Any:
+        changes, state = update(gradients, state, weights)
+        return weights + changes, state
+
+    return jax.jit(start), jax.jit(step)
+
+
+class _Group:
+    """One vector of networks. Their weights are views of one array, lane last."""
+
+    def __init__(self, networks: Sequence[Elman], context: int):
+        per_network = [
+            (
+                np.vstack([n.w_in[:context], n.bias]),
+                n.w_in[context:],
+                n.w_rec,
+                n.w_out,
+                n.b_out[None],
+            )
+            for n in networks
+        ]
+        matrices = [np.stack(own, -1) for own in zip(*per_network, strict=True)]
+        ends = np.cumsum([matrix.size for matrix in matrices])
+        self.flat, self.flat_gradients = _aligned(ends[-1]), _aligned(ends[-1])
+        np.concatenate(matrices, None, out=self.flat)
+        self.weights, self.gradients = (
+            tuple(map(np.reshape, np.split(flat, ends[:-1]), [m.shape for m in matrices]))
+            for flat in (self.flat, self.flat_gradients)
+        )
+        self.state: Any = None
+        self.tables: tuple[tuple[np.ndarray, ...], ...] = ()
+        self.order = np.empty(0)
+
+    def load(self, blocks: Sequence[Block]) -> None:
+        rows = [
+            (_rows(e.context, e.size), _rows(e.inputs, e.size), _rows(e.targets, e.size))
+            for e, _ in blocks
+        ]
+        self.tables = tuple(zip(*rows, strict=True))
+        self.order = np.stack([block.order for block in blocks], -1, dtype=np.int32)
+
+    def optimise(self, start: Any, step: Any) -> None:
+        if self.state is None:
+            self.state = start(self.flat)
+        weights, self.state = step(self.flat, self.flat_gradients, self.state)
+        self.flat[:] = np.asarray(weights)
+        self.flat_gradients[:] = 0
 
 
 class LaneEnsemble:
     """The kernel behind the interface of `JaxEnsemble`. Spare lanes repeat a network."""
 
-    def __init__(self, networks: Sequence[Elman], rate: float, like: Examples, lanes: int = 0):
+    def __init__(
+        self,
+        networks: Sequence[Elman],
+        rule: Rule,
+        slots: Sequence[int],
+        like: Examples,
+        lanes: int = 0,
+    ):
         lanes = lanes or native_lanes()
         steps, inputs = like.inputs.shape[1:]
         context = networks[0].n_inputs - inputs
         hidden, outputs = networks[0].w_out.shape
-        self._shape = Shape(steps, context, inputs, hidden, outputs, lanes)
-        self._rate = np.float32(rate)
-        self._size = len(networks)
-        self._groups = [
-            [min(first + lane, self._size - 1) for lane in range(lanes)]
-            for first in range(0, self._size, lanes)
+        self._kernel = compiled(Shape(steps, context, inputs, hidden, outputs, lanes))
+        self._rule = rule
+        firsts = sorted({slot - slot % lanes for slot in slots})
+        self._places = [(firsts.index(slot - slot % lanes), slot % lanes) for slot in slots]
+        self._members = [
+            [slots.index(slot) if slot in slots else 0 for slot in range(first, first + lanes)]
+            for first in firsts
         ]
-        self._weights = [self._pack([networks[i] for i in group]) for group in self._groups]
+        self._groups = [_Group([networks[i] for i in own], context) for own in self._members]
         self._scratch = (
             _aligned((context + 1) * lanes),
             _aligned(steps * inputs * lanes),
@@ -58,39 +125,38 @@ class LaneEnsemble:
             _aligned(steps, hidden * lanes),
             _aligned(steps * outputs * lanes),
             _aligned(steps, hidden * lanes),
-            _aligned(outputs * lanes),
+            _aligned(lanes),
         )
         self._scratch[0][-lanes:] = self._scratch[2][:] = 1
-        self._blocks: Sequence[Block] = ()
-
-    def _pack(self, networks: Sequence[Elman]) -> tuple[np.ndarray, ...]:
-        context = self._shape.context
-        per_network = [
-            (np.vstack([n.w_in[:context], n.bias]), n.w_in[context:], n.w_rec, n.w_out, n.b_out)
-            for n in networks
-        ]
-        return tuple(
-            np.stack(matrices, -1, out=_aligned(*matrices[0].shape, len(networks)))
-            for matrices in zip(*per_network, strict=True)
-        )
 
     def load(self, blocks: Sequence[Block]) -> None:
-        self._blocks = blocks
+        for group, members in zip(self._groups, self._members, strict=True):
+            group.load([blocks[member] for member in members])
 
     def advance(self, first: int, last: int) -> np.ndarray:
-        losses = np.zeros((len(self._groups), last - first, self._shape.lanes))
-        for group, weights, own_losses in zip(self._groups, self._weights, losses, strict=True):
-            examples = [self._blocks[i].examples for i in group]
-            data = (
-                tuple(_rows(e.context, e.size) for e in examples),
-                tuple(_rows(e.inputs, e.size) for e in examples),
-                tuple(_rows(e.targets, e.size) for e in examples),
-                np.stack([self._blocks[i].order[first:last] for i in group], -1),
-            )
-            compiled(self._shape)(weights, self._scratch, data, self._rate, own_losses)
-        return np.hstack(list(losses)).T[: self._size]
+        losses = [self._advance(group, group.order[first:last]) for group in self._groups]
+        return np.array([losses[group][:, lane] for group, lane in self._places])
+
+    def _advance(self, group: _Group, order: np.ndarray) -> np.ndarray:
+        epochs, per_epoch, lanes = order.shape
+        losses = np.zeros((epochs, lanes))
+
+        def run(changes: Any, order: np.ndarray, rate: float, losses: np.ndarray) -> None:
+            data = *group.tables, order
+            self._kernel(group.weights, changes, self._scratch, data, np.float32(rate), losses)
+
+        if rate := self._rule.plain_online_rate:
+            run(group.weights, order, rate, losses)
+            return losses / per_epoch
+        size, optimiser = self._rule.batch_size(per_epoch), _jitted(self._rule.optimiser)
+        for epoch, start in product(range(epochs), range(0, per_epoch, size)):
+            batch = order[epoch, None, start : start + size]
+            run(group.gradients, batch, -1 / batch.shape[1], losses[epoch:])
+            group.optimise(*optimiser)
+        return losses / per_epoch
 
     def network(self, member: int) -> Elman:
-        group, lane = divmod(member, self._shape.lanes)
-        w_context, w_in, w_rec, w_out, b_out = (w[..., lane].copy() for w in self._weights[group])
-        return Elman(np.vstack([w_context[:-1], w_in]), w_rec, w_context[-1], w_out, b_out)
+        group, lane = self._places[member]
+        matrices = (matrix[..., lane].copy() for matrix in self._groups[group].weights)
+        w_context, w_in, w_rec, w_out, b_out = matrices
+        return Elman(np.vstack([w_context[:-1], w_in]), w_rec, w_context[-1], w_out, b_out[0])

@@ -18,7 +18,7 @@ _FLAGS = ("contract",)  # fused multiply-adds, but no reordering and no assumpti
 
 def _tile_shape(rows: int) -> tuple[int, int]:
     """Enough accumulators to keep two multipliers busy, with operands, in 16 registers."""
-    return (1, 10) if rows == 1 else (2, 5) if rows == 2 else (4, 3)
+    return (1, 10) if rows == 1 else (2, 5) if rows == 2 else (3, 4) if rows == 3 else (6, 2)
 
 
 def _runs(length: int, most: int) -> Iterator[tuple[int, int, int]]:
@@ -43,10 +43,10 @@ class _Product:
         self.out = out, self.columns, 1
         self.a = (a, 1, self.rows) if "a.T" in form else (a, self.depth, 1)
         self.b = (b, 1, self.depth) if "b.T" in form else (b, self.columns, 1)
-        self.adds = form.startswith("+=")
+        self.combine = {"=": None, "+=": builder.fadd, "-=": builder.fsub}[form.split()[0]]
 
     def emit(self) -> None:
-        if not self.rows or not self.depth:
+        if not self.rows:
             return
         most_rows, most_columns = _tile_shape(self.rows)
         for left, width, across in _runs(self.columns, most_columns):
@@ -89,8 +89,8 @@ class _Product:
                     builder.store(builder.fadd(builder.load(total), term, flags=_FLAGS), total)
         for (row, column), total in sums.items():
             value = builder.load(total)
-            if self.adds:
-                value = builder.fadd(value, self._load(self.out, i, j, row, column))
+            if self.combine:
+                value = self.combine(self._load(self.out, i, j, row, column), value, flags=_FLAGS)
             builder.store(value, self._address(self.out, i, j, row, column), align=self.alignment)
 
 
@@ -98,7 +98,7 @@ class _Product:
 def product(
     _: Any, out: Any, form: Any, a: Any, b: Any, rows: Any, depth: Any, columns: Any, lanes: Any
 ) -> Any:
-    """`product(out, "+= a.T @ b", a, b, ...)`; the form may use = or +=, and transpose either."""
+    """`product(out, "+= a.T @ b", a, b, ...)`. The form has =, += or -=, and any transposes."""
     constants = form, rows, depth, columns, lanes
     if not all(isinstance(constant, types.Literal) for constant in constants):
         return None

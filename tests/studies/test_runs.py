@@ -1,0 +1,208 @@
+import functools
+import json
+import shutil
+
+import equinox as eqx
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import basinlab as bl
+from basinlab.studies.folder import RunFolder
+
+OWN_CODE = """
+import equinox as eqx, jax, jax.numpy as jnp, numpy as np
+
+class Net(eqx.Module):
+    cell: eqx.nn.GRUCell
+    head: eqx.nn.Linear
+
+    def __init__(self, inputs, outputs, key, size):
+        self.cell = eqx.nn.GRUCell(inputs, size, key=key)
+        self.head = eqx.nn.Linear(size, outputs, key=key)
+
+    def initial_state(self):
+        return jnp.zeros(self.cell.hidden_size)
+
+    def step(self, state, input):
+        return self.cell(input, state)
+
+    def readout(self, state):
+        return self.head(state)
+
+def last_sign(rng, count):
+    inputs = [rng.normal(size=(rng.integers(2, 5), 1)) for _ in range(count)]
+    return inputs, np.array([x[-1, 0] > 0 for x in inputs])
+
+def units(network, examples):
+    return network.cell.hidden_size
+"""
+OWN_STUDY = """
+replicates = 2
+network = { kind = "custom", module = "own.py:Net", options = { size = 3 } }
+task = { kind = "function", function = "own.py:last_sign", steps = 4, classes = 2 }
+stages.learn = { epochs = 40, loss = "cross_entropy", optimiser = { kind = "adam", rate = 0.05 } }
+arms = { trained = ["learn"], untrained = [] }
+measures.performance = {}
+measures.own = { kind = "function", function = "own.py:units", scores = ["units"] }
+"""
+
+
+def run(study, out, **options):
+    return bl.run(study, out, progress=False, **{"workers": 1} | options)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_counting_study_runs_from_the_command_to_a_report(command, tmp_path):
+    options = "--set", "replicates=4", "--set", "vary.hidden.levels=[2,20]"
+    result = command("run", "counting", *options, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "\x1b" not in result.stderr + result.stdout
+    assert result.stdout.splitlines()[-1].endswith("report.html")
+    folder = tmp_path / "runs" / "counting"
+    table = pd.read_csv(folder / "results.csv")
+    assert list(table) == ["replicate", "hidden", "arm", "test_set", "correct", "excluded"]
+    # Two hidden units cannot learn the list, so those replicates are dropped in both arms.
+    assert list(table["excluded"]) == [True] * 16 + [False] * 16
+    means = table[~table["excluded"]].groupby("arm")["correct"].mean()
+    assert means["pretrained"] > means["direct"] + 10
+    summary = json.loads((folder / "summary.json").read_bytes())
+    assert summary["updates"] == 8 * (700 + (4000 + 4064) * 22)
+    assert [summary["counts"][key] for key in ("networks", "excluded", "failed")] == [16, 4, 0]
+    origins = {row["key"]: row["origin"] for row in summary["methods"]["settings"]}
+    assert origins["stages.count.epochs"] == "the thesis"
+    assert origins["stages.count.optimiser.rate"] == "ours"
+    assert origins["replicates"] == "changed; the thesis has 30"
+    assert bl.load(folder).network("direct", 3, hidden=20).w_rec.shape == (20, 20)
+
+
+def test_the_faces_study_runs_on_built_in_images_and_says_so(tmp_path):
+    changes = {"replicates": 1, "network.hidden": [12, 6], "task.size": 12}
+    changes |= {
+        f"stages.{name}.epochs": 20 for name in ("pretrain", "pretrain_with_labels", "whole")
+    }
+    found = run("faces", tmp_path, set=changes)
+    assert list(found.results)[:6] == [
+        "replicate",
+        "arm",
+        "split",
+        "attractors",
+        "stored",
+        "same_label",
+    ]
+    assert "synthetic" in repr(found).lower()
+    confusion = found.details("confusion").query("arm == 'supervised' and split == 'unseen'")
+    agreeing = confusion.query("label == reached")["starts"].sum() / confusion["starts"].sum()
+    assert found.results["same_label"].iloc[-1] == pytest.approx(agreeing)
+
+
+def test_raising_replicates_trains_only_the_new_ones(small, tmp_path):
+    run(small, tmp_path / "grown")
+    (old,) = (tmp_path / "grown" / "pieces").iterdir()
+    written = old.stat().st_mtime_ns
+    assert bl.dry_run(small, tmp_path / "grown", set={"replicates": 20}).networks_done == 6
+    grown = run(small, tmp_path / "grown", set={"replicates": 20})
+    whole = run(small, tmp_path / "whole", set={"replicates": 20})
+    assert old.stat().st_mtime_ns == written
+    assert grown.summary["updates"] == whole.summary["updates"]
+    assert (grown.path / "results.csv").read_bytes() == (whole.path / "results.csv").read_bytes()
+
+
+def test_a_finished_run_is_never_overwritten_or_mixed(small, tmp_path):
+    inputs = np.random.default_rng(0).normal(size=(10, 6, 1))
+    np.savez(data := tmp_path / "data.npz", inputs=inputs, targets=inputs)
+    small["task"], small["stages"]["easy"]["task"] = {"kind": "arrays", "file": data}, {}
+    run(small, out := tmp_path / "out")
+    before = contents(out)
+    shutil.copy(data, tmp_path / "moved.npz")
+    run(small, out)
+    for changes, message in [({"seed": 1}, "seed is 1, not 0"), ({"replicates": 2}, "at least 3")]:
+        with pytest.raises(bl.InputError, match=message):
+            run(small, out, set=changes)
+    with RunFolder(out).locked(), pytest.raises(bl.InputError, match="Another basinlab command"):
+        run(small, out, set={"replicates": 4})
+    np.savez(data, inputs=inputs, targets=-inputs)
+    with pytest.raises(bl.InputError, match="different data"):
+        run(small, out)
+    with pytest.raises(bl.InputError, match="holds other files"):
+        run(small, tmp_path)
+    assert contents(out) == before
+    assert bl.dry_run(small, out, data=tmp_path / "moved.npz").networks_done == 6
+
+
+def test_without_a_folder_each_different_study_gets_its_own(small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = [run(small, None, set={"seed": seed}).path.name for seed in (0, 1, 0)]
+    assert names == ["small", "small-2", "small"]
+
+
+def test_failed_networks_are_reported_and_leave_no_score(small, tmp_path):
+    found = run(small, tmp_path, set={"stages.easy.optimiser.rate": 1e9})
+    assert found.results["excluded"].all()
+    assert list(found.results["error"].isna()) == [True, False] * 3
+    assert "3 networks failed with NaN" in repr(found)
+    assert "turned NaN" in found.report.read_text(encoding="utf-8")
+
+
+def test_own_code_runs_and_its_report_is_rebuilt_elsewhere_without_it(tmp_path):
+    (tmp_path / "own.py").write_text(OWN_CODE)
+    (tmp_path / "own.toml").write_text(OWN_STUDY)
+    found = run(tmp_path / "own.toml", tmp_path / "out")
+    assert list(found.results["units"]) == [3] * 4
+    assert found.results.query("arm == 'trained'")["accuracy"].min() > 0.9
+
+    (tmp_path / "own.py").write_text("raise SystemExit('this file was run')")
+    moved = found.path.rename(tmp_path / "moved")
+    (moved / "report.html").unlink()
+    rebuilt = bl.rebuild_report(moved)
+    assert rebuilt.summary == found.summary
+    assert "Share of test examples" in rebuilt.report.read_text(encoding="utf-8")
+    study = moved / "study.toml"
+    study.write_text(study.read_text().replace("epochs = 40", "epochs = 41"))
+    with pytest.raises(bl.InputError, match="no longer describes what was trained"):
+        bl.rebuild_report(moved)
+
+
+def test_classes_and_functions_typed_in_a_notebook_reach_the_workers(small, tmp_path):
+    class Base(eqx.Module):
+        size: int = eqx.field(static=True, default=1)
+
+        def initial_state(self):
+            return jax.numpy.zeros(self.size)
+
+    class Echo(Base):
+        gain: jax.Array = None
+
+        def __init__(self, inputs, outputs, key):
+            super().__init__(inputs)
+            self.gain = jax.random.normal(key, (outputs,))
+
+        def step(self, state, input):
+            return input
+
+        def readout(self, state):
+            return self.gain * state
+
+    def scaled(rng, count, factor):
+        inputs = rng.normal(size=(count, 2, 1))
+        return inputs, factor * inputs
+
+    def study(factor):
+        return bl.Study(
+            replicates=1,
+            network={"kind": "custom", "module": Echo},
+            task={"kind": "function", "function": functools.partial(scaled, factor=factor)},
+            stages={"fit": {"epochs": 50, "optimiser": {"kind": "sgd", "rate": 0.2}}},
+            arms={"only": ["fit"]},
+            measures={"function": {"function": lambda net, _: net.gain, "scores": ["gain"]}},
+        )
+
+    found = run(study(3), tmp_path)
+    assert found.results["gain"][0] == pytest.approx(3, abs=1e-3)
+    assert found.network("only", like=Echo(1, 1, jax.random.key(0))).gain == pytest.approx(3, 1e-3)
+    with pytest.raises(bl.InputError, match="different functions"):
+        run(study(4), tmp_path)
