@@ -73,6 +73,11 @@ def test_a_ghost_is_no_attractor():
     assert (impatient.attractors, impatient.unresolved.tolist()) == ((), [True])
 
 
+def test_a_point_that_attracts_from_one_side_is_no_attractor():
+    census = bl.attractors(lambda x: x + x * x, [[-0.3], [0.3]], max_steps=3000)
+    assert census.labels.tolist() == [-1, -2]
+
+
 def test_a_slow_drift_is_unresolved():
     assert bl.attractors(lambda x: x + 1e-9, uniform(5, 1), max_steps=500).unresolved.all()
 
@@ -160,6 +165,13 @@ def test_a_closed_curve():
     assert found.lyapunov == pytest.approx(0, abs=1e-4)
 
 
+@pytest.mark.parametrize("detuning", [1e-4, 2e-5])
+def test_a_closed_curve_near_a_resonance_is_one_attractor(detuning):
+    turn = rotation(2 * np.pi / 7 + detuning)
+    found = only(bl.attractors(lambda x: 2 * turn @ x / (1 + jnp.linalg.norm(x)), uniform(30, 2)))
+    assert (found.kind, found.share) == ("quasiperiodic", 1)
+
+
 def test_a_slow_spiral_is_not_a_closed_curve():
     found = only(bl.attractors(spiral(0.9999), uniform(8, 2)))
     assert (found.kind, found.multiplier) == ("fixed_point", pytest.approx(0.9999))
@@ -179,9 +191,10 @@ PROJECTION = np.outer(np.float32([0.6, 0.8]), np.float32([0.6, 0.8]))
     [
         (lambda x: 2 * x / (1 + jnp.linalg.norm(x)), 1),
         (lambda x: PROJECTION @ x, 1),
+        (lambda x: jax.nn.relu(x * jnp.array([1, 0.5])), 1),
         (lambda x: jnp.array([x[0], jnp.tanh(2 * x[1])]), 2),
     ],
-    ids=["ring", "line with rounded weights", "two lines"],
+    ids=["ring", "line with rounded weights", "line with an end", "two lines"],
 )
 def test_a_continuum_is_one_attractor(step, sets):
     census = bl.attractors(step, uniform(150, 2))

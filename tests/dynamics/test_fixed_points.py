@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from safetensors.numpy import load_file
 
 import basinlab as bl
-from basinlab.dynamics import from_state_dict
+from basinlab.dynamics import from_bytes, from_state_dict
 
 ROOT = 0.95750402
 
@@ -184,3 +184,21 @@ def test_starts_from_trajectories():
     assert (noisy == bl.starts_from(np.array([[1.0], [-1.0]]), 4000, noise=0.5, seed=1)).all()
     with pytest.raises(bl.InputError, match="one width"):
         bl.starts_from([np.ones((2, 2)), np.ones((2, 3))])
+
+
+def test_close_twins_in_a_wide_map_are_not_merged():
+    def step(x):
+        return jnp.concatenate([0.003 * jnp.tanh(2 * x[:1] / 0.003), 0.5 * x[1:] + 0.5])
+
+    found = bl.fixed_points(step, uniform(100, 40))
+    assert found.points[:, 0] / 0.003 == pytest.approx([-ROOT, 0, ROOT], abs=1e-7)
+
+
+def test_jacobians_too_large_to_hold_give_the_same_results(monkeypatch):
+    starts = uniform(100, 4)
+    held = bl.fixed_points(neuron(2.0), starts)
+    monkeypatch.setattr("basinlab.dynamics.deferred.HELD", 0)
+    deferred = bl.fixed_points(neuron(2.0), starts)
+    assert (deferred.eigenvalues == held.eigenvalues).all()
+    assert (from_bytes(deferred.to_bytes()).jacobians == held.jacobians).all()
+    assert (deferred.jacobian(-1) == held.jacobians[-1]).all()

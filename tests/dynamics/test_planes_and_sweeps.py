@@ -122,7 +122,7 @@ def test_neimark_sacker():
 
 def test_a_sweep_survives_a_value_where_everything_diverges():
     steps = [lambda x: neuron(x, 0.1), lambda x: 3 * x + 10, lambda x: neuron(x, -0.3)]
-    sweep = bl.sweep(steps, STARTS)
+    sweep = bl.sweep(steps, STARTS, locate=False)
     assert sweep.censuses[1].diverged.all()
     sides = [
         {

@@ -70,7 +70,9 @@ def read_subject(
     step, model = _read_model(path, nonlinearity, prefix)
     inputs: list = [None]
     if model["inputs"] is not None:
-        given = [_parse_input(text) for text in input_texts or []] or [np.zeros(model["inputs"])]
+        given: list = [_parse_input(text) for text in input_texts or []] or [
+            [0.0] * model["inputs"]
+        ]
         inputs = [as_input(values, model["inputs"]) for values in given]
     elif input_texts:
         raise InputError(f"{path} is an autoassociator, which takes no --input.")

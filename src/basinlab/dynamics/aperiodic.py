@@ -11,7 +11,7 @@ from basinlab.dynamics.maps import Map, largest
 @dataclass
 class Cloud:
     kind: str
-    points: np.ndarray  # consecutive states
+    points: np.ndarray  # states of one long orbit
     exponents: np.ndarray
     radius: float  # nearly every state of the attractor is this close to one of the points
 
@@ -27,10 +27,10 @@ def examine(map: Map, scouts: np.ndarray, steps: int, clouds: list[Cloud]) -> np
     paths, growths = _follow(map, scouts.astype(np.float64), steps)
     labels = np.full(len(scouts), -1)
     for index, (path, growth) in enumerate(zip(paths, growths, strict=True)):
-        cloud = _classify(map, path, growth)
+        cloud = _classify(map, path, growth, patient=map.cheap and index == 0)
         if cloud is None:
             continue
-        sample = cloud.points[:: max(1, len(cloud.points) // 256) | 1]
+        sample = _sample(cloud.points)
         same = [i for i, known in enumerate(clouds) if known.holds(sample).mean() > 0.5]
         if same:
             labels[index] = same[0]
@@ -56,36 +56,50 @@ def _follow(map: Map, states: np.ndarray, steps: int) -> tuple[np.ndarray, np.nd
     return np.concatenate(paths, axis=1)[kept], np.concatenate(growths, axis=1)[kept]
 
 
-def _classify(map: Map, path: np.ndarray, growth: np.ndarray) -> Cloud | None:
+def _classify(map: Map, path: np.ndarray, growth: np.ndarray, patient: bool) -> Cloud | None:
     if not (largest(path).max() < 1e20 and np.isfinite(growth).all()):
         return None
-    steps, quarter = len(path), len(path) // 4
+    steps = len(path)
     if largest(path[:-1] - path[-1]).min() <= max(1e-11, map.noise / 100) * map.size(path[-1]):
         return None  # periodic, or sitting on a saddle
-    first, second, last = path[:quarter], path[quarter : 2 * quarter], path[-quarter:]
     early, late = _spread(path[: steps // 2]), _spread(path[steps // 2 :])
-    sample = last[:: max(1, quarter // 512) | 1]
     blocks = growth[: steps // 8 * 8, 0].reshape(8, -1).mean(axis=1)
-    exponents = _smooth_mean(growth)
     if (
         min(blocks[:4].mean(), blocks[4:].mean()) > 10 / steps
         and blocks.mean() > 3 * blocks.std(ddof=1) / np.sqrt(8)
         and 0.5 < late / early < 2
     ):
-        kind, exponents = "chaotic", growth.mean(axis=0)
-    elif abs(exponents[0]) < 3 / steps and abs(late / early - 1) < 0.01:
-        # A slow spiral also has an exponent near zero, but drifts away from where it has been.
-        returns = np.median(geometry.distances(sample, first))
-        if returns > min(
-            0.3 * late,
-            3 * np.median(geometry.distances(sample, path[-2 * quarter : -quarter])) + 1e-4 * late,
-        ):
-            return None
-        kind = "quasiperiodic"
-    else:
+        return Cloud("chaotic", path, growth.mean(axis=0), _radius(path))
+    exponents = _smooth_mean(growth)
+    if not (abs(exponents[0]) < 3 / steps and abs(late / early - 1) < 0.01):
         return None
-    radius = np.quantile(geometry.distances(sample, np.vstack([first, second])), 0.95)
-    return Cloud(kind, path, exponents, 1.1 * float(radius) + 1e-4 * late)
+    if not _recurs(path) and patient:
+        # Near a resonance, an orbit needs far longer to fill in its curve.
+        pieces = [path[None, -1:]]
+        for _ in range(128):
+            pieces.append(map.orbits(map.iterate(pieces[-1][:, -1], steps // 10), 32))
+        path = np.concatenate(pieces[1:], axis=1)[0]
+    if not _recurs(path):
+        return None
+    return Cloud("quasiperiodic", path, exponents, max(_radius(path), 0.01 * late))
+
+
+def _recurs(path: np.ndarray) -> bool:
+    """A slow spiral also has an exponent near zero, but drifts away from where it has been."""
+    first, _, third, last = np.array_split(path, 4)
+    spread = _spread(last)
+    long, short = (np.median(geometry.distances(_sample(last), part)) for part in (first, third))
+    steady = abs(_spread(first) / spread - 1) < 1e-5
+    return bool(long < min(0.3 * spread, 3 * short + (0.005 if steady else 1e-4) * spread))
+
+
+def _radius(path: np.ndarray) -> float:
+    away = geometry.distances(_sample(path[-(len(path) // 4) :]), path[: len(path) // 2])
+    return 1.1 * float(np.quantile(away, 0.95)) + 1e-4 * _spread(path)
+
+
+def _sample(path: np.ndarray) -> np.ndarray:
+    return path[np.random.default_rng(0).permutation(len(path))[:384]]
 
 
 def _attracts(map: Map, cloud: Cloud, steps: int) -> bool:

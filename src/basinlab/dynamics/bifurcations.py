@@ -52,13 +52,14 @@ def locate(
     eigenvalue = _leading(family(begin), state, period)
     if not abs(eigenvalue) < 1 + solvers.NEUTRAL:
         return []
+    escaped = 30 * (largest(state) + 1)
     finest = max(1e-10 * abs(end - begin), 4 * np.spacing(max(abs(begin), abs(end))))
     for _ in range(400):
         target = end if abs(stride) >= abs(end - value) else value + stride
         map = family(target)
         root = _continued(map, state, period)
         if root is not None and abs(leading := _leading(map, root, period)) < 1:
-            if target == end:
+            if target == end or map.size(root) > escaped:
                 return []
             value, state, eigenvalue, streak = target, root, leading, streak + 1
             stride *= 2 if streak > 2 else 1
@@ -121,7 +122,7 @@ def _beyond(
 
 
 def _continued(map: Map, state: np.ndarray, period: int) -> np.ndarray | None:
-    root = solvers.newton(map, state[None], period, iterations=24)
+    root = solvers.newton(map, state[None], period, iterations=12)
     close = largest(root - state) <= LONGEST_MOVE * map.size(root)
     if not (close & solvers.is_fixed(map, root, period))[0]:
         return None

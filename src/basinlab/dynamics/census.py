@@ -1,13 +1,11 @@
 """The census: which attractors a set of starts leads to."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from basinlab.dynamics import continua, geometry, stability
+from basinlab.dynamics import continua, geometry, stability, threads
 from basinlab.dynamics.census_results import Attractor, Census, wilson_interval
 from basinlab.dynamics.checks import as_count, as_starts
 from basinlab.dynamics.settling import DIVERGED, UNRESOLVED, Settler
@@ -42,7 +40,8 @@ def take_census(
         max_steps = 100_000 if system.map.cheap else 10_000
     settler = Settler(system.map, as_count(max_steps, "max_steps"))
     count, width = starts.shape
-    labels, times = _follow_all(system, settler, starts)
+    with threads.quiet_blas(system.map.width):
+        labels, times = _follow_all(system, settler, starts)
 
     offset = len(settler.clouds) + 2  # makes every label an index
     labels += offset
@@ -84,10 +83,7 @@ def _follow_all(system: System, settler: Settler, starts: Any) -> tuple[np.ndarr
     if count >= 16 * PILOT and system.map.cheap and width <= 4:
         traps = Traps(settler, starts[np.random.default_rng(0).integers(count, size=PILOT)])
         chunks = [slice(first, first + 2**16) for first in range(0, count, 2**16)]
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            list(
-                pool.map(lambda rows: traps.catch(starts[rows], labels[rows], times[rows]), chunks)
-            )
+        threads.each(lambda rows: traps.catch(starts[rows], labels[rows], times[rows]), chunks)
     left = np.flatnonzero(labels == UNRESOLVED)
     size = max(4096, 2**18 // width)
     for first in range(0, len(left), size):
@@ -95,18 +91,27 @@ def _follow_all(system: System, settler: Settler, starts: Any) -> tuple[np.ndarr
         labels[rows], times[rows] = settler.follow(system.encode(starts[rows]))
     if system.encoder is not None:
         times += times > 0  # the codes run one step ahead of the states
-    return labels, times
+    return labels, np.maximum(times, 0, out=times)
 
 
 def _cycles(system: System, settler: Settler, reached: np.ndarray) -> list[tuple[list, Attractor]]:
     """Each periodic attractor, with the catalogue's labels that make it up."""
     map, cycles = system.map, settler.catalogue.cycles
-    groups = [[label] for label in reached if not cycles[label].dimension]
-    extended = [label for label in reached if cycles[label].dimension]
+    alone = {label for label in reached.tolist() if not cycles[label].dimension}
+    extended = [label for label in reached.tolist() if cycles[label].dimension]
+    groups = []
     for period in sorted({len(cycles[label].points) for label in extended}):
-        members = np.array([label for label in extended if len(cycles[label].points) == period])
-        parts = continua.components(map, np.stack([cycles[label].points for label in members]))
+        members, others = (
+            np.array([label for label in labels if len(cycles[label].points) == period], int)
+            for labels in (extended, sorted(alone))
+        )
+        laps, other_laps = (np.array([cycles[i].points for i in ids]) for ids in (members, others))
+        parts, joined = continua.components(map, laps), continua.ends(map, other_laps, laps)
+        members = np.append(members, others[joined >= 0])
+        parts = np.append(parts, parts[joined[joined >= 0]])
         groups += [members[parts == part].tolist() for part in np.unique(parts)]
+        alone -= set(members.tolist())
+    groups += [[label] for label in sorted(alone)]
     if not groups:
         return []
 

@@ -54,6 +54,18 @@ def components(map: Map, laps: np.ndarray) -> np.ndarray:
     return _components(map, laps.reshape(-1, map.width), period).reshape(-1, period).min(axis=1)
 
 
+def ends(map: Map, laps: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """For each lap, the member of a continuum that it is joined to, or -1.
+
+    Where a line of fixed points ends at a kink, as a ReLU's does, the end looks isolated.
+    """
+    if not len(laps) or not len(members):
+        return np.full(len(laps), -1)
+    period, points = laps.shape[1], members.reshape(-1, map.width)
+    closest = nearest(laps[:, 0], points)
+    return np.where(_joined(map, laps[:, 0], points[closest], period), closest // period, -1)
+
+
 def _components(map: Map, states: np.ndarray, period: int) -> np.ndarray:
     from scipy.cluster.hierarchy import DisjointSet
     from scipy.sparse.csgraph import minimum_spanning_tree

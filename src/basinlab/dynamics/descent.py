@@ -73,7 +73,8 @@ def _minima(map: Map, starts: np.ndarray, period: int, known: np.ndarray) -> tup
 
 def _roll_downhill(map: Map, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     states = starts.astype(np.float32 if map.suits_single(starts) else np.float64)
-    counts, reach = np.ones(len(states)), np.full(len(states), 0.25 * map.size(states).max())
+    counts: np.ndarray = np.ones(len(states))
+    reach = np.full(len(states), 0.25 * map.size(states).max())
     done, before = [], np.inf
     for steps in (32, 24, 32, 48, 64, 96):
         moved, speeds = map.run(
@@ -81,8 +82,9 @@ def _roll_downhill(map: Map, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray
         )
         order = np.argsort(speeds)[: np.isfinite(speeds).sum()]
         sizes = map.size(moved)
-        # Two states count as met only when they are nearer than either has just travelled.
-        radii = np.minimum(np.linalg.norm(moved - states, axis=1), 0.1 * sizes) + 1e-4 * sizes
+        # States have met only if they are closer than they may still have to travel.
+        radii = np.minimum(np.linalg.norm(moved - states, axis=1), 50 * speeds)
+        radii = np.minimum(radii, 0.1 * sizes) + 1e-4 * sizes
         heads, owner = geometry.thin(moved[order], radii[order])
         heads, counts = order[heads], np.bincount(owner, counts[order], len(heads))
         merged = 1 - len(heads) / len(states)

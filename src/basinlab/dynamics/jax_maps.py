@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from basinlab.dynamics import kernels, programs
+from basinlab.dynamics import bottlenecks, kernels, programs, threads
 from basinlab.dynamics.maps import Map, check_next_state
 from basinlab.errors import InputError
 
@@ -18,6 +18,8 @@ WASTE = 3e7  # multiplications on padding in one call
 
 
 class JaxMap(Map):
+    compiled = True
+
     def __init__(self, step: Callable, width: int, square: bool = True) -> None:
         self._step, self.width = step, width
         try:
@@ -53,23 +55,32 @@ class JaxMap(Map):
 
     def split(self) -> tuple["JaxMap", "JaxMap", "JaxMap"] | None:
         """The encoder, the decoder and the step at the bottleneck, if the step has one."""
-        double = programs.split_at_bottleneck(self.program)
-        single = double and programs.split_at_bottleneck(self._single[0])
-        if not double or not single:
+        double = bottlenecks.split(self.program)
+        single = double and bottlenecks.split(self._single[0])
+        if not double or not single or double.encoder.widths != single.encoder.widths:
             return None
 
-        def latent(code: jax.Array) -> jax.Array:
-            is_double = code.dtype == np.float64
-            encode, decode = double if is_double else single
-            numbers = self.numbers if is_double else self._single[1]
-            return encode.bind(numbers)(decode.bind(numbers)(code))
+        def half(program: programs.Program) -> JaxMap:
+            return JaxMap(program.bind(self.numbers), program.widths[0], square=False)
 
-        width = double[1].jaxpr.invars[0].aval.shape[0]
-        return (
-            JaxMap(double[0].bind(self.numbers), self.width, square=False),
-            JaxMap(double[1].bind(self.numbers), width, square=False),
-            JaxMap(latent, width),
-        )
+        rows, columns = double.last.widths[0], double.first.widths[1]
+        bridge = None
+        if rows * columns < 0.7 * self.width * (rows + columns) and max(rows, columns) < self.width:
+            last, first = double.last.bind(self.numbers), double.first.bind(self.numbers)
+            across = JaxMap(lambda hidden: first(last(hidden)), rows, square=False)
+            images = across.apply(np.eye(rows + 1, rows))
+            bridge = images[:-1] - images[-1], images[-1]
+
+        def latent(code: jax.Array) -> jax.Array:
+            parts, numbers = (
+                (double, self.numbers) if code.dtype == np.float64 else (single, self._single[1])
+            )
+            if bridge is None:
+                return parts.encoder.bind(numbers)(parts.decoder.bind(numbers)(code))
+            weight, bias = cast(bridge, code.dtype)
+            return parts.inward.bind(numbers)(parts.outward.bind(numbers)(code) @ weight + bias)
+
+        return half(double.encoder), half(double.decoder), JaxMap(latent, double.decoder.widths[0])
 
     def run(
         self, kernel: Callable, *arrays: np.ndarray, steps: int | None = None, shared: tuple = ()
@@ -80,28 +91,22 @@ class JaxMap(Map):
         # Tracing is only ever asked of a few states, for very long.
         traces = kernel in (kernels.trace, kernels.long_trace)
         laps = 10**9 if traces else steps or (kernels.SEGMENT if kernel is kernels.record else 1)
-        outputs: list[np.ndarray] = []
+        extra: list = [shared] if shared else []
+        extra += [] if steps is None else [np.int32(steps)]
 
-        def collect(first: int, results: tuple) -> None:
-            if not outputs:
-                outputs.extend(np.empty((count, *r.shape[1:]), r.dtype) for r in results)
-            for output, result in zip(outputs, results, strict=True):
-                output[first : first + len(result)] = np.asarray(result)[: count - first]
+        def one(block: tuple[int, int]) -> list[np.ndarray]:
+            first, rows = block
+            padded = [_padded(array[first : first + rows], rows) for array in arrays]
+            # On a GPU, float32 products would otherwise keep only 10 bits.
+            with jax.enable_x64(double), jax.default_matmul_precision("highest"):
+                results = _compiled(kernel, program, numbers, *padded, *extra)
+            return [np.asarray(result)[: count - first] for result in results]
 
-        # On a GPU, float32 products would otherwise keep only 10 bits.
-        with jax.enable_x64(double), jax.default_matmul_precision("highest"):
-            extra = [jax.device_put(shared)] if shared else []
-            extra += [] if steps is None else [np.int32(steps)]
-            pending = None
-            for first, rows in self._blocks(count, max(tangents, 1), laps):
-                block = [_padded(array[first : first + rows], rows) for array in arrays]
-                started = first, _compiled(kernel, program, numbers, *block, *extra)
-                if pending:
-                    collect(*pending)
-                pending = started
-            assert pending
-            collect(*pending)
-        return tuple(outputs)
+        blocks = list(self._blocks(count, max(tangents, 1), laps))
+        # Large matrix products already use every core.
+        threaded = self._cost <= COSTLY and count * (self._cost + 200) * tangents * laps > 5e6
+        parts = threads.each(one, blocks) if threaded else [one(block) for block in blocks]
+        return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
 
     def _blocks(self, count: int, tangents: int, steps: int) -> Iterator[tuple[int, int]]:
         """Each size is compiled anew, so a second one is used only where it saves real work."""

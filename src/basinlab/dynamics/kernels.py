@@ -19,6 +19,10 @@ class Ops(NamedTuple):
     scan: Callable  # as jax.lax.scan, given only a length
 
 
+def apply(ops: Ops, states: Any) -> tuple:
+    return (ops.apply(states),)
+
+
 def iterate(ops: Ops, states: Any, steps: Any) -> tuple:
     return (ops.loop(0, steps, lambda _, x: ops.apply(x), states),)
 
@@ -63,16 +67,16 @@ def trap(ops: Ops, states: Any, boxes: tuple, steps: Any) -> tuple:
         distance = _largest(xp, states - centres[box])
         inside = distance <= radii[box]
         label = xp.where(inside, labels[box].astype(xp.int32), label)
-        excess = xp.where(inside, distance / settled[box], excess)
+        excess = xp.where(inside, distance / settled[box] + 1e-12, excess)
         rate = xp.where(inside, rates[box], rate)
     remaining = -xp.log(excess.astype(xp.float32)) / rate.astype(xp.float32)
     return states, label, settling_time(xp, steps, remaining, moving).astype(xp.float32)
 
 
 def settling_time(xp: Any, steps: Any, remaining: Any, moving: Any) -> Any:
-    """Within a round: extrapolated by the multiplier, unless the orbit was seen to stop."""
+    """From the start of a round: extrapolated by the multiplier, unless it was seen to stop."""
     stopped = (remaining <= 0) & (moving < steps)
-    return xp.where(stopped, moving, xp.maximum(xp.ceil(steps + remaining), 0))
+    return xp.where(stopped, moving, xp.ceil(steps + remaining))
 
 
 def _largest(xp: Any, rows: Any) -> Any:

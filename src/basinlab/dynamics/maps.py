@@ -19,6 +19,7 @@ class Map:
     cheap = False  # whether a step costs so little that long orbits are free
     has_single = False  # whether float32 states run faster
     has_gradient = False
+    compiled = False
     floor = 1.0  # lengths are judged against |state| + floor, so that zero has a size too
 
     def run(
@@ -42,8 +43,12 @@ class Map:
         relative = 1e-12 if self.noise == DOUBLE else 8 * self.noise
         return relative * self.size(states) + 4 * DOUBLE
 
+    def apply(self, states: np.ndarray) -> np.ndarray:
+        """One step in float64, of a function that may change the width."""
+        return self.run(kernels.apply, states.astype(np.float64, copy=False))[0]
+
     def iterate(self, states: np.ndarray, steps: int = 1) -> np.ndarray:
-        return self.run(kernels.iterate, states, steps=steps)[0]
+        return self.run(kernels.iterate, states, steps=steps)[0] if len(states) else states
 
     def push(self, states: np.ndarray, tangents: np.ndarray, steps: int = 1) -> tuple:
         if steps == 1:

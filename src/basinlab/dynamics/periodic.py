@@ -65,7 +65,7 @@ class Catalogue:
             if len(rows):
                 caught[rows] = self._converges(states[rows], index[rows], int(period))
         labels[caught] = owners[caught]
-        return labels, np.log(SETTLED / (distance + 1e-300)) / self.rates[owners]
+        return labels, np.log(SETTLED / (distance + rounding)) / self.rates[owners]
 
     def _converges(self, states: np.ndarray, index: np.ndarray, period: int) -> np.ndarray:
         """Whether the attractor's linearisation accounts for the next lap, and that lap closes in.
@@ -156,4 +156,5 @@ class Catalogue:
         spans = [
             largest(self.map.orbits(x, 64 * period)[:, ::period] - state) for x in (early, late)
         ]
-        return bool((spans[1].max(axis=1) <= 0.99 * spans[0].max(axis=1)).all())
+        before, after = (span.max(axis=1) for span in spans)
+        return bool(((after <= 0.99 * before) & (after < 10 * NEAR * self.map.size(state))).all())

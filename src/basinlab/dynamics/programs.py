@@ -19,10 +19,14 @@ from jax.extend import core
 @dataclass(frozen=True)
 class Program:
     key: str
-    jaxpr: core.Jaxpr = field(compare=False)
+    jaxpr: Any = field(compare=False)
 
     def bind(self, numbers: list) -> Callable:
         return lambda state: _evaluate(self.jaxpr, numbers, [state])[0].astype(state.dtype)
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return self.jaxpr.invars[0].aval.shape[0], self.jaxpr.outvars[0].aval.shape[0]
 
     @property
     def cost(self) -> int:
@@ -43,7 +47,7 @@ class Program:
         return any(
             equation.params.get("new_dtype") == np.float32
             and any(v.aval.dtype == np.float64 and v.aval.shape for v in equation.invars)
-            for equation in _depending_on_state(self.jaxpr)
+            for equation in depending_on_state(self.jaxpr)
         )
 
 
@@ -56,9 +60,21 @@ def trace(step: Callable, width: int, dtype: Any) -> tuple[Program, list, Any]:
         return jnp.asarray(result) if listed else result
 
     state = jax.ShapeDtypeStruct((width,), dtype)
+    closed: Any
     closed, returned = jax.make_jaxpr(fresh, return_shape=True)(state)
     if any(one.primitive.name == "jit" and _holds_weights(one) for one in closed.jaxpr.eqns):
         closed = jax.make_jaxpr(lambda x: _evaluate(closed.jaxpr, closed.consts, [x]))(state)
+    # Converting large weights at every step would take longer than using them.
+    widened = [
+        np.asarray(value, np.float64)
+        if name.aval.size > 4096
+        and name.aval.dtype == np.float32 != dtype
+        and _only_widened(closed.jaxpr, name)
+        else value
+        for name, value in zip(closed.jaxpr.constvars, closed.consts, strict=True)
+    ]
+    if any(new is not old for new, old in zip(widened, closed.consts, strict=True)):
+        closed = jax.make_jaxpr(lambda x: _evaluate(closed.jaxpr, widened, [x]))(state)
     names, numbers = list(closed.jaxpr.constvars), list(closed.consts)
 
     def lift(atom: Any) -> Any:
@@ -74,31 +90,18 @@ def trace(step: Callable, width: int, dtype: Any) -> tuple[Program, list, Any]:
         for one in closed.jaxpr.eqns
     ]
     jaxpr = closed.jaxpr.replace(constvars=names, eqns=equations)
-    return _program(jaxpr), [jax.device_put(number) for number in numbers], returned
+    return as_program(jaxpr), [jax.device_put(number) for number in numbers], returned
 
 
-def split_at_bottleneck(program: Program) -> tuple[Program, Program] | None:
-    """The halves before and after the narrowest array that the whole state passes through."""
-    jaxpr = program.jaxpr
-    moving = _depending_on_state(jaxpr)
-    last_use = {v: i for i, one in enumerate(moving) for v in one.invars if isinstance(v, core.Var)}
-    last_use |= {v: len(moving) for v in jaxpr.outvars if isinstance(v, core.Var)}
-    live, narrowest, cut = set(jaxpr.invars), jaxpr.invars[0].aval.shape[0] // 2, None
-    for index, equation in enumerate(moving):
-        live = {v for v in live | set(equation.outvars) if last_use.get(v, -1) > index}
-        if len(live) == 1:
-            (only,) = live
-            same_type = only.aval.dtype == jaxpr.invars[0].aval.dtype
-            if same_type and only.aval.ndim == 1 and only.aval.shape[0] <= narrowest:
-                narrowest, cut = only.aval.shape[0], (index + 1, only)
-    if cut is None:
-        return None
-    index, code = cut
-    is_moving = {id(one) for one in moving}
-    fixed = [one for one in jaxpr.eqns if id(one) not in is_moving]
-    return (
-        _program(jaxpr.replace(eqns=fixed + moving[:index], outvars=[code])),
-        _program(jaxpr.replace(eqns=fixed + moving[index:], invars=[code])),
+def _only_widened(jaxpr: Any, variable: core.Var) -> bool:
+    """Whether every use of a float32 array converts it to float64."""
+    users = [one for one in jaxpr.eqns if any(v is variable for v in one.invars)]
+    return all(
+        _only_widened(jaxpr, one.outvars[0])
+        if one.primitive.name == "transpose"
+        else one.primitive.name in ("dot_general", "convert_element_type")
+        and one.outvars[0].aval.dtype == np.float64
+        for one in users
     )
 
 
@@ -144,7 +147,7 @@ def _spelled_out(product: Any, first: Any, second: Any) -> Any:
     return sum(terms[1:], terms[0]).astype(product.outvars[0].aval.dtype)
 
 
-def _depending_on_state(jaxpr: core.Jaxpr) -> list:
+def depending_on_state(jaxpr: Any) -> list:
     reached, equations = set(jaxpr.invars), []
     for equation in jaxpr.eqns:
         if any(isinstance(v, core.Var) and v in reached for v in equation.invars):
@@ -153,7 +156,7 @@ def _depending_on_state(jaxpr: core.Jaxpr) -> list:
     return equations
 
 
-def _program(jaxpr: core.Jaxpr) -> Program:
+def as_program(jaxpr: core.Jaxpr) -> Program:
     digest = hashlib.sha256(str(jaxpr).encode())
     for equation in _equations(jaxpr):
         # The printed form leaves out nested constants, and names a callback without identifying it.

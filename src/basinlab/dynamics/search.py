@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from basinlab.dynamics import continua, geometry, solvers
+from basinlab.dynamics import continua, geometry, solvers, threads
+from basinlab.dynamics.cells import Stack
 from basinlab.dynamics.checks import as_array, as_count, as_starts, as_states
+from basinlab.dynamics.deferred import Deferred, deferred
 from basinlab.dynamics.descent import descend
 from basinlab.dynamics.maps import Map, largest
 from basinlab.dynamics.search_results import Continuum, FixedPoints
@@ -15,7 +17,6 @@ from basinlab.dynamics.systems import System, prepare
 from basinlab.errors import InputError
 
 SLOW = 0.01  # of a state's size: a minimum of the speed above this is no slow point
-MOST_NUMBERS = 2**29  # in the Jacobians of one result: 4 GB
 
 
 def fixed_points(
@@ -54,6 +55,11 @@ def starts_from(
 
 def _search(step: Any, starts: np.ndarray, period: int) -> FixedPoints:
     system = prepare(step, starts)
+    with threads.quiet_blas(system.map.width):
+        return _search_system(step, system, starts, period)
+
+
+def _search_system(step: Any, system: System, starts: np.ndarray, period: int) -> FixedPoints:
     map = system.map
     ends, counts = descend(map, system.encode(starts), period)
     speeds = largest(solvers.residuals(map, ends, period))
@@ -84,7 +90,7 @@ def _search(step: Any, starts: np.ndarray, period: int) -> FixedPoints:
         factors=_jacobian_factors(system, laps, states),
         inputs=np.tile(step.input.ravel(), (len(laps), 1)) if driven else None,
         input_index=np.zeros(len(laps), int),
-        input_jacobians=_input_jacobians(step, system.whole, states) if driven else None,
+        input_slopes=_input_slopes(step, system.whole, states) if driven else None,
         continua=tuple(
             Continuum(system.decode(one.points), one.dimension, int(rank[one.index]))
             for one in sets
@@ -112,7 +118,10 @@ def _distinct(map: Map, roots: np.ndarray, counts: np.ndarray, period: int) -> t
     groups = [parts == part for part in np.unique(parts)]
     for group in groups:
         leader[members[group]] = members[group][0]
-    heads, owner = np.unique(leader, return_inverse=True)
+    others = np.setdiff1d(np.arange(len(laps)), members)
+    joined = continua.ends(map, laps[others], laps[members])
+    leader[others[joined >= 0]] = leader[members[joined[joined >= 0]]]
+    heads, owner = np.unique(leader[leader], return_inverse=True)
     sets = [
         Continuum(
             laps[members[group]].reshape(-1, map.width),
@@ -130,25 +139,34 @@ def _speeds(system: System, states: np.ndarray, period: int) -> np.ndarray:
 
 def _jacobian_factors(system: System, laps: np.ndarray, states: np.ndarray) -> tuple:
     (count, period, narrow), wide = laps.shape, states.shape[2]
-    if count * narrow * wide > MOST_NUMBERS:
-        raise InputError(
-            f"Found {count:,} points of {wide:,} units, whose Jacobians would take "
-            f"{count * narrow * wide / 2**27:.0f} GB. Search from fewer starts at a time."
+    encoder, decoder = system.encoder, system.decoder
+    if encoder is None or decoder is None:
+        return (
+            deferred(lambda rows: system.map.jacobians(laps[rows, 0], period), (count, wide, wide)),
         )
-    if system.encoder is None or system.decoder is None:
-        return (system.map.jacobians(laps[:, 0], period),)
-    inward = system.encoder.reverse_jacobians(states[:, 0], narrow)
-    if period > 1:
-        inward = system.map.jacobians(laps[:, 1], period - 1) @ inward
-    return system.decoder.jacobians(laps[:, 0]), inward
+
+    def inward(rows: slice) -> np.ndarray:
+        slopes = encoder.reverse_jacobians(states[rows, 0], narrow)
+        return system.map.jacobians(laps[rows, 1], period - 1) @ slopes if period > 1 else slopes
+
+    return (
+        deferred(lambda rows: decoder.jacobians(laps[rows, 0]), (count, wide, narrow)),
+        deferred(inward, (count, narrow, wide)),
+    )
 
 
-def _input_jacobians(step: Step, whole: Map, laps: np.ndarray) -> np.ndarray:
-    total = step.input_jacobians(laps[:, 0])
-    for states in laps.swapaxes(0, 1)[1:]:
-        carried = whole.push(states, total.swapaxes(1, 2))[1].swapaxes(1, 2)
-        total = carried + step.input_jacobians(states)
-    return total
+def _input_slopes(step: Step, whole: Map, laps: np.ndarray) -> Any:
+    def compute(rows: slice) -> np.ndarray:
+        total = step.input_jacobians(laps[rows, 0])
+        for states in laps[rows].swapaxes(0, 1)[1:]:
+            carried = whole.push(states, total.swapaxes(1, 2))[1].swapaxes(1, 2)
+            total = carried + step.input_jacobians(states)
+        return total
+
+    # They need a compilation of their own, which can wait only if the step can never change.
+    if isinstance(step.function, Stack):
+        return Deferred(compute, (len(laps), whole.width, step.n_inputs or 0))
+    return compute(slice(None))
 
 
 def _joined(parts: list[FixedPoints]) -> FixedPoints:
@@ -162,7 +180,7 @@ def _joined(parts: list[FixedPoints]) -> FixedPoints:
         "residuals",
         "counts",
         "inputs",
-        "input_jacobians",
+        "input_slopes",
         "slow_points",
         "slow_speeds",
     )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from basinlab.dynamics import solvers, stability
+from basinlab.dynamics import solvers, stability, threads
+from basinlab.dynamics.deferred import Deferred, check_fits
 from basinlab.dynamics.storage import Saveable
 from basinlab.dynamics.wording import counted, plain, state_text, table_text
 
@@ -39,7 +40,7 @@ class FixedPoints(Saveable):
     factors: tuple[np.ndarray, ...]  # their product is `jacobians`; two if there is a bottleneck
     inputs: np.ndarray | None  # (k, inputs): the constant input under which the point is fixed
     input_index: np.ndarray  # which of the given inputs that is
-    input_jacobians: np.ndarray | None  # (k, d, inputs)
+    input_slopes: Any  # what `input_jacobians` gives, perhaps not yet computed
     continua: tuple[Continuum, ...]
     slow_points: np.ndarray  # local minima of the speed that are not fixed, slowest first
     slow_speeds: np.ndarray  # Euclidean norm of step(x) - x there
@@ -61,22 +62,48 @@ class FixedPoints(Saveable):
     @property
     def jacobians(self) -> np.ndarray:
         """(k, d, d): entry [i, j] is the derivative of next unit i by unit j."""
-        return self.factors[0] if len(self.factors) == 1 else self.factors[0] @ self.factors[1]
+        check_fits((len(self), self.laps.shape[2], self.laps.shape[2]))
+        return reduce(np.matmul, (factor[:] for factor in self.factors))
+
+    @cached_property
+    def input_jacobians(self) -> np.ndarray | None:
+        """(k, d, inputs): the derivative of the next state by the input, if there is one."""
+        return None if self.input_slopes is None else self.input_slopes[:]
+
+    def jacobian(self, index: int) -> np.ndarray:
+        index = range(len(self))[index]
+        return reduce(np.matmul, (factor[index : index + 1][0] for factor in self.factors))
 
     @cached_property
     def eigenvalues(self) -> np.ndarray:
         """(k, d), largest modulus first."""
-        values = stability.eigenvalues(self._reduced())
-        return np.pad(values, [(0, 0), (0, self.laps.shape[2] - values.shape[1])])
+        values = np.zeros(self.points.shape, complex)
+
+        def fill(rows: slice) -> None:
+            reduced = self._reduced(rows)
+            values[rows, : reduced.shape[1]] = stability.eigenvalues(reduced)
+
+        pieces = solvers.chunks(len(values), values.shape[1], 2**16)
+        if values.shape[1] > 512 or isinstance(self.factors[0], Deferred):
+            for rows in pieces:
+                fill(rows)
+        else:
+            with threads.quiet_blas(values.shape[1]):
+                threads.each(fill, pieces)
+        return values
 
     @cached_property
     def eigenvectors(self) -> np.ndarray:
         """Column j belongs to eigenvalue j. A bottleneck's forced zeros have no columns."""
-        values, vectors = np.linalg.eig(np.nan_to_num(self._reduced()))
+        check_fits(self.factors[0].shape)
+        return self.eigenvectors_of(slice(None))
+
+    def eigenvectors_of(self, rows: slice) -> np.ndarray:
+        values, vectors = np.linalg.eig(np.nan_to_num(self._reduced(rows)))
         order = stability.by_modulus(values.astype(complex))
         vectors = np.take_along_axis(vectors.astype(complex), order[:, None], axis=2)
         if len(self.factors) == 2:
-            vectors = self.factors[0] @ vectors
+            vectors = self.factors[0][rows] @ vectors
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300
         return vectors
 
@@ -183,5 +210,5 @@ class FixedPoints(Saveable):
     def __repr__(self) -> str:
         return self.summary()
 
-    def _reduced(self) -> np.ndarray:
-        return self.factors[0] if len(self.factors) == 1 else self.factors[1] @ self.factors[0]
+    def _reduced(self, rows: slice) -> np.ndarray:
+        return reduce(np.matmul, (factor[rows] for factor in self.factors[::-1]))

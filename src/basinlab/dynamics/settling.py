@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from basinlab.dynamics import aperiodic, kernels
+from basinlab.dynamics import aperiodic, geometry, kernels
 from basinlab.dynamics.census_results import DIVERGED, UNRESOLVED
 from basinlab.dynamics.maps import Map
 from basinlab.dynamics.periodic import NEAR, SETTLED, Catalogue
@@ -52,14 +52,14 @@ class Settler:
         states = starts.astype(
             np.float32 if self.map.suits_single(starts) and not self.map.cheap else np.float64
         )
-        blank = np.zeros(count)
+        unknown = dict.fromkeys(("gaps", "lags", "motions", "travels", "moving"), np.zeros(count))
         orbits = _Orbits(
-            np.arange(count),
-            states,
-            blank + 1e-3,
-            np.full(count, -1),
-            *[blank] * 5,
-            self.map.size(states),
+            rows=np.arange(count),
+            states=states,
+            try_below=np.full(count, 1e-3),
+            visited=np.full(count, -1),
+            sizes=self.map.size(states),
+            **unknown,
         )
         self._time, retry, examination = 0, 64, FIRST_EXAMINATION
         while len(orbits.rows) and self._time < self.max_steps:
@@ -71,7 +71,9 @@ class Settler:
             self._discover(orbits, thorough=last)
             self._drop_stuck(orbits)
             if self._time >= FIRST_EXAMINATION:
-                if self._time >= examination or last:
+                # A costly map's few stragglers are cheaper to wait for than to examine.
+                spent = self._time * max(16, self._wandering(orbits).sum())
+                if last or (self._time >= examination and (self.map.cheap or spent > 2**15)):
                     self._examine(orbits)
                     examination = 4 * self._time
                 self._capture_wanderers(orbits)
@@ -79,7 +81,7 @@ class Settler:
 
     def _advance(self, orbits: _Orbits) -> None:
         self._previous = self._time
-        steps = max(16, self._time // 2) if self.map.cheap else max(4, self._time // 4)
+        steps = max(8, self._time // 2) if self.map.cheap else max(4, self._time // 4)
         steps = min(steps, self.max_steps - self._time)
         if self._time >= SINGLE_STEPS:
             orbits.states = orbits.states.astype(np.float64, copy=False)
@@ -107,16 +109,21 @@ class Settler:
 
     def _discover(self, orbits: _Orbits, thorough: bool) -> None:
         """Solves from ever larger batches of slow orbits, for as long as that finds attractors."""
-        batch, spare = 8, 3 if thorough else 0
+        batch, spare = 8 if self.map.cheap else 32, 3 if thorough else 0
         while True:
             relative = orbits.gaps / orbits.sizes
             ready = np.flatnonzero(relative < orbits.try_below)
-            ready = ready[np.argsort(relative[ready], kind="stable")[: 64 * batch]]
+            ready = ready[np.argsort(relative[ready], kind="stable")[: max(2048, 8 * batch)]]
             # An orbit that is closing in on a known point will most likely be captured soon.
             heading = self.catalogue.distances(orbits.states[ready]) < 3 * orbits.travels[ready]
             ready = ready[~heading | (orbits.lags[ready] > 1) | (relative[ready] < 1e-6) | thorough]
             if not len(ready):
                 return
+            if not self.map.cheap:  # one orbit speaks for those that are closing in with it
+                heads, _ = geometry.thin(
+                    orbits.states[ready], orbits.travels[ready] * np.sqrt(self.map.width)
+                )
+                ready = ready[heads]
             chosen = ready[:: max(1, len(ready) // batch)][:batch]
             orbits.try_below[chosen] = relative[chosen] / 100
             if self.catalogue.learn(orbits.states[chosen], orbits.lags[chosen]):

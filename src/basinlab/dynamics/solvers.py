@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from basinlab.dynamics import geometry
+from basinlab.dynamics import geometry, threads
 from basinlab.dynamics.maps import Map, largest
 
 NEUTRAL = 1e-6  # a multiplier this close to 1 decides nothing: float32 weights blur it as much
@@ -18,9 +18,9 @@ def is_fixed(map: Map, states: np.ndarray, period: int = 1) -> np.ndarray:
     return largest(residuals(map, states, period)) <= period * map.tolerance(states)
 
 
-def chunks(count: int, width: int) -> list[slice]:
+def chunks(count: int, width: int, numbers: int = JACOBIAN_NUMBERS) -> list[slice]:
     """Slices of rows whose Jacobians fit in memory together."""
-    rows = max(1, JACOBIAN_NUMBERS // width**2)
+    rows = max(1, numbers // width**2)
     return [slice(first, first + rows) for first in range(0, count, rows)]
 
 
@@ -77,11 +77,7 @@ def newton(map: Map, states: np.ndarray, period: int = 1, iterations: int = 16) 
         active, error = active[going], error[going]
         if not len(active):
             break
-        move = np.empty_like(error)
-        for rows in chunks(len(active), map.width):
-            slope = np.nan_to_num(map.jacobians(states[active[rows]], period), copy=False)
-            np.einsum("nii->ni", slope)[:] -= 1 + 1e-13 * np.pi  # never exactly singular
-            move[rows] = np.linalg.solve(slope, error[rows, :, None])[..., 0]
+        move = _newton_moves(map, states[active], error, period)
         length = largest(move)
         states[active] -= move * np.minimum(1, 0.3 * sizes[active] / length)[:, None]
         # States that have come much nearer to each other than their last move go on as one.
@@ -92,6 +88,19 @@ def newton(map: Map, states: np.ndarray, period: int = 1, iterations: int = 16) 
     while (leader != leader[leader]).any():
         leader = leader[leader]
     return states[leader]
+
+
+def _newton_moves(map: Map, states: np.ndarray, errors: np.ndarray, period: int) -> np.ndarray:
+    def solve(rows: slice) -> np.ndarray:
+        slope = map.jacobians(states[rows], period)
+        if not np.isfinite(slope.sum()):
+            slope = np.nan_to_num(slope)
+        np.einsum("nii->ni", slope)[:] -= 1 + 1e-13 * np.pi  # never exactly singular
+        return np.linalg.solve(slope, errors[rows, :, None])[..., 0]
+
+    # Pieces that stay in the cache; only compiled maps are safe to call from several threads.
+    pieces = chunks(len(states), map.width, 2**18)
+    return np.vstack(threads.each(solve, pieces) if map.compiled else [solve(p) for p in pieces])
 
 
 @np.errstate(all="ignore")

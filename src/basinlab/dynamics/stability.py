@@ -32,7 +32,7 @@ def leading_eigenvalues(map: Map, states: np.ndarray, period: int = 1) -> np.nda
     leading = np.empty(len(states), complex)
     open_rows = np.arange(len(states))
     for size, margin in ((10, 0.3), (30, 0.02), (120, 0.0)):
-        if map.width <= max(DENSE, 3 * size) or not len(open_rows):
+        if map.width <= max(DENSE, 3 * size) or len(open_rows) * map.width**3 <= 10**7:
             break
         rows = max(1, 2**22 // (size * map.width))
         parts = [

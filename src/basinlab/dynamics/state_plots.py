@@ -90,7 +90,10 @@ def plot_fixed_points(found: FixedPoints, ax: Any, trajectories: Any, dims: int)
     reach = 0.06 * (np.ptp(view(states), axis=1).max() or 1)
     unstable = found.unstable_dims
     for index in np.flatnonzero(unstable)[:MOST_ARROWS]:
-        values, vectors = found.eigenvalues[index], found.eigenvectors[index].T
+        values, vectors = (
+            found.eigenvalues[index],
+            found.eigenvectors_of(slice(index, index + 1))[0].T,
+        )
         for value, vector in zip(values[: unstable[index]], vectors, strict=False):
             # The two parts of a complex pair's eigenvector span the plane in which it spirals.
             direction = vector.imag if value.imag < 0 else vector.real

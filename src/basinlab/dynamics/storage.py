@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from basinlab.dynamics.deferred import Deferred
 from basinlab.errors import InputError
 from basinlab.files import write_atomically
 
@@ -82,9 +83,9 @@ def _pack(value: Any, arrays: dict) -> Any:
         return {"type": type(value).__name__, "fields": content}
     if isinstance(value, tuple):
         return [_pack(item, arrays) for item in value]
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | Deferred):
         name = f"array{len(arrays)}"
-        arrays[name] = value
+        arrays[name] = np.asarray(value)
         return {"array": name}
     return value.item() if isinstance(value, np.generic) else value
 

@@ -58,7 +58,6 @@ def sweep(
             events = _locate_all(map_at, values[index - 1], value, censuses[-1], branches[-1])
             ended = {event.branch for event in events if event.kind == "fold"}
             found += events
-        followed = {branch: one for branch, one in followed.items() if branch not in ended}
         # Each attractor is released under the new step, nudged so that it leaves a new saddle.
         last = np.array([one.points[-1] for one in followed.values()]).reshape(-1, starts.shape[1])
         nudges = 1e-4 * np.random.default_rng(0).normal(size=last.shape)
@@ -68,7 +67,9 @@ def sweep(
         census = replace(both, labels=both.labels[own], settling_times=both.settling_times[own])
         landings = dict(zip(followed, both.labels[len(starts) :].tolist(), strict=True))
         unused = 1 + max((int(ids.max(initial=-1)) for ids in branches), default=-1)
-        ids = _match(followed, landings, census, unused)
+        ids = _match(
+            followed, {b: n for b, n in landings.items() if b not in ended}, census, unused
+        )
         if locate and index:
             found += _locate_all(map_at, value, values[index - 1], census, ids)
         # One that landed nowhere may come back, as after a value at which everything diverges.

@@ -27,10 +27,10 @@ class System:
     decoder: Map | None = None
 
     def encode(self, states: np.ndarray) -> np.ndarray:
-        return states if self.encoder is None else _through(self.encoder, states)
+        return states if self.encoder is None else self.encoder.apply(states)
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
-        return codes if self.decoder is None else _through(self.decoder, codes)
+        return codes if self.decoder is None else self.decoder.apply(codes)
 
 
 def as_map(step: Any, starts: np.ndarray) -> Map:
@@ -59,7 +59,7 @@ def prepare(step: Any, starts: np.ndarray) -> System:
             double = cast(step, np.float64)
             latent = double.latent_step()
         encoder = JaxMap(double.encode, whole.width, square=False)
-        width = encoder.program.jaxpr.outvars[0].aval.shape[0]
+        width = encoder.program.widths[1]
         decoder = JaxMap(double.decode, width, square=False)
         reduced = JaxMap(latent, width)
     elif halves := whole.split():
@@ -77,11 +77,3 @@ def orbit(step: Any, start: Any, steps: int, *, input: Any = None) -> np.ndarray
     starts = as_starts(np.reshape(start, (1, -1)) if single else start).astype(np.float64)
     paths = as_map(under(step, input), starts).orbits(starts, as_count(steps, "steps", 0))
     return paths[0] if single else paths
-
-
-def _through(half: Map, states: np.ndarray) -> np.ndarray:
-    return half.run(_apply, states.astype(np.float64, copy=False))[0]
-
-
-def _apply(ops: Any, states: Any) -> tuple:
-    return (ops.apply(states),)

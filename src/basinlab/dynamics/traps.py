@@ -28,10 +28,10 @@ class Traps:
         times = times[np.isin(labels, [box[0] for box in boxes])]
         self._rounds: list[int] = []
         if len(times) > len(pilot) // 10:
-            ends = np.maximum(np.quantile(times, [0.7, 0.95, 1]) * [0.9, 1, 2], 4).astype(int)
-            self._rounds = np.diff(
-                np.unique(np.minimum(ends, settler.max_steps)), prepend=0
-            ).tolist()
+            usual, longest = np.quantile(times, [0.7, 1])
+            self._rounds = [min(max(int(0.9 * usual), 4), settler.max_steps)]
+            while (elapsed := sum(self._rounds)) < min(2 * longest, settler.max_steps):
+                self._rounds.append(min(max(4, elapsed // 2), settler.max_steps - elapsed))
             # Repeating a box changes nothing, and keeps the number of compiled shapes small.
             boxes += boxes[:1] * (-len(boxes) % 4)
             self._columns = tuple(np.array(column) for column in zip(*boxes, strict=True))
