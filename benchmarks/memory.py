@@ -82,24 +82,29 @@ def london(arguments):
 
 def _capacity(name, images):
     network, _, cpu = timed_store(images)
-    starts = images, noisy(images, 0.01), noisy(images, 0.2), half_hidden(images, "bottom", 0.5)
-    shares = [f"{recalled(network, copies[:828], images):.1%}" for copies in starts[1:]]
-    print(
-        f"{name}, {len(images)}: {network.n_weights:,} weights, {cpu:.0f} s of CPU, stored "
-        f"{recalled(network, images, images):.1%}; noise 0.01, noise 0.2, half: {' '.join(shares)}",
-        flush=True,
-    )
+    print(f"{name}, {len(images)}: {network.n_weights:,} weights, {cpu:.0f} s of CPU", flush=True)
+    starts = {"none": images, "noise 0.01": noisy(images, 0.01), "noise 0.2": noisy(images, 0.2)}
+    starts["half"] = half_hidden(images, "bottom", 0.5)
+    for damage, copies in starts.items():
+        reached = bl.recall(network, copies, max_steps=50, frames=1).index
+        print(
+            f"  recall from {damage}: {np.mean(reached == np.arange(len(images))):.1%}", flush=True
+        )
+    print(f"  stored, by the census: {recalled(network, images, images):.1%}", flush=True)
 
 
-def capacity(arguments):
-    photographs = [load_images(folder).pixels for folder in (arguments.london, arguments.cmu)]
-    _capacity("London and CMU", np.concatenate(photographs))
+def photographs(arguments):
+    sets = [load_images(folder).pixels for folder in (arguments.london, arguments.cmu)]
+    _capacity("London and CMU", np.concatenate(sets))
+
+
+def digits(arguments):
     _capacity("digits", load_images("digits").pixels[:1000])
 
 
 def synthetic(arguments):
     faces = np.random.default_rng(0).permutation(load_images("synthetic-faces").pixels)
-    for count in (2816, 1024, 256):
+    for count in arguments.counts:
         _capacity("synthetic faces", faces[:count])
 
 
@@ -176,13 +181,16 @@ def _pytorch(images, like, rate, gain, test, wanted, seconds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (london, capacity, synthetic, labels, speed)}
+    parts = {
+        part.__name__: part for part in (london, photographs, digits, synthetic, labels, speed)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--london", default="../shared/data/london")
     parser.add_argument("--cmu", default="../shared/data/cmu")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--splits", type=int, nargs="+", default=range(6))
+    parser.add_argument("--counts", type=int, nargs="+", default=(256, 1024, 2816))
     parser.add_argument("--seconds", type=float, default=24, help="for each PyTorch run")
     chosen = parser.parse_args()
     parts[chosen.part](chosen)

@@ -5,10 +5,11 @@ from dataclasses import replace
 import jax
 import numpy as np
 import scipy.linalg
+from scipy.special import expit
 
 from basinlab.networks import Layer
 from basinlab.networks.autoassociator import through
-from basinlab.training.storing.coordinates import neighbours
+from basinlab.training.storing.coordinates import neighbours, squared_distances
 from basinlab.training.storing.lessons import Lessons
 
 REPAIRS = 5
@@ -64,6 +65,7 @@ def solve_output(
     regression = Regression((*front, code), lessons, scores)
     clean = lessons.inputs.clean
     gaps = np.sqrt(neighbours(scores, 1)[1])
+    size = np.linalg.norm(scores, axis=1) / 10  # rounding errors grow with it
     nudge = lessons.rng.standard_normal(scores.shape, np.float32)
     nudge *= 0.05 * gaps[:, None] / np.linalg.norm(nudge, axis=1, keepdims=True)
     attempts = []
@@ -71,9 +73,11 @@ def solve_output(
         weight = regression.exact_on(activity((*front, code), clean))
         again = replace(front[0], weight=weight @ (reentry @ front[0].weight)), *front[1:]
         codes = activity((*front, code), clean + nudge @ reentry)
-        for _ in range(8):
-            codes = activity((*again, code), codes)
+        for _ in range(10):
+            before, codes = codes, activity((*again, code), codes)
+        # An image that is barely stable, or barely unstable, is still near but also still moving.
         loose = np.linalg.norm(codes @ weight - scores, axis=1) > 0.02 * gaps
+        loose |= np.linalg.norm((codes - before) @ weight, axis=1) > 1e-4 * (gaps + size)
         attempts.append((loose.sum(), code, weight))
         if not loose.any() or (len(attempts) > 2 and loose.sum() >= attempts[-2][0]):
             break
@@ -90,8 +94,24 @@ def _steepened(code: Layer, totals: np.ndarray, loose: np.ndarray) -> Layer:
     ordered = np.vstack([ordered, np.maximum(ordered[-1:], 0) + 1])
     gaps, middles = np.diff(ordered, axis=0), (ordered[1:] + ordered[:-1]) / 2
     best = np.argmax(gaps * np.exp(-(middles**2) / 18), axis=0), np.arange(len(units))
-    factor = np.clip(2 * SATURATED / np.maximum(gaps[best], 1e-6), 1, STEEPEST)
-    gain, shift = np.array(code.gain), np.array(code.shift)
-    gain[units] *= factor
-    shift[units] = (shift[units] - middles[best]) * factor
-    return replace(code, gain=gain, shift=shift)
+    thresholds, widths = np.zeros(totals.shape[1]), np.full(totals.shape[1], 2 * SATURATED)
+    thresholds[units], widths[units] = middles[best], gaps[best]
+
+    # Twins with one code also need a unit whose threshold lies between them.
+    rows = np.flatnonzero(loose)
+    codes = expit((totals - thresholds) * _factor(widths))
+    distances = squared_distances(codes[rows], codes)
+    distances[np.arange(len(rows)), rows] = np.inf
+    for row, twin, distance in zip(rows, distances.argmin(1), distances.min(1), strict=True):
+        if distance < 0.5:
+            apart, middle = np.abs(totals[row] - totals[twin]), (totals[row] + totals[twin]) / 2
+            unit = np.argmax(apart / (3 + np.abs(middle)) ** 2)
+            if apart[unit] * STEEPEST > 1:
+                thresholds[unit], widths[unit] = middle[unit], apart[unit]
+
+    gain, shift = code.gain * _factor(widths), (code.shift - thresholds) * _factor(widths)
+    return replace(code, gain=gain.astype(np.float32), shift=shift.astype(np.float32))
+
+
+def _factor(widths: np.ndarray) -> np.ndarray:
+    return np.clip(2 * SATURATED / np.maximum(widths, 1e-6), 1, STEEPEST)
