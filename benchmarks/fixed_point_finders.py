@@ -40,8 +40,10 @@ def cell(weights, xp):
 def basinlab(weights, starts):
     from basinlab.dynamics import fixed_points, from_state_dict
 
+    step = from_state_dict(weights)
+
     def find(eigenvalues=False):
-        found = fixed_points(from_state_dict(weights), starts)
+        found = fixed_points(step, starts)
         if eigenvalues:
             assert len(found.eigenvalues) == len(found.points)
         return found.points

@@ -59,6 +59,7 @@ def test_a_checkpoint_and_our_own_network_agree(tmp_path):
     [
         "0.5,0.5\n-0.5,0.5\n0.25,1\n",
         "\ufeffMy starts, 2024\r\n\r\nh0;h1\r\n0,5;0,5\r\n;\r\n-0,5;0,5\r\n0,25;1\r\n",
+        "h1,h0\n0.5,0.5\n0.5,−0.5\n1,0.25\n",
         "0,1\n0.5,0.5\n-0.5,0.5\n0.25,1.0\n",
         "# saved\n5e-01 5e-01\n-5e-01 5e-01\n2.5e-01 1e+00",
     ],
@@ -67,6 +68,7 @@ def test_starts_as_people_save_them(model, tmp_path, text):
     (tmp_path / "starts.csv").write_text(text, encoding="utf-8")
     census = json.loads(run("attractors", model, "--starts", tmp_path / "starts.csv", "--json"))
     assert census["labels"] == [0, 1, 0]
+    assert np.sign(census["attractors"][1]["points"]).tolist() == [[-1, 1]]
 
 
 @pytest.mark.parametrize("name", ["attractors", "fixed-points"])

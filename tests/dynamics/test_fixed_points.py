@@ -202,3 +202,10 @@ def test_jacobians_too_large_to_hold_give_the_same_results(monkeypatch):
     assert (deferred.eigenvalues == held.eigenvalues).all()
     assert (from_bytes(deferred.to_bytes()).jacobians == held.jacobians).all()
     assert (deferred.jacobian(-1) == held.jacobians[-1]).all()
+
+
+def test_random_starts_in_many_dimensions_find_more_than_the_origin():
+    patterns = np.sign(uniform(2, 100))
+    weights = 2 * np.linalg.pinv(patterns) @ patterns
+    found = bl.fixed_points(lambda x: jnp.tanh(weights @ x), uniform(100, 100, 0.3))
+    assert np.bincount(found.unstable_dims).tolist() == [4, 4, 1]

@@ -204,12 +204,18 @@ def _read_rows(path: Path) -> np.ndarray:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Give starts as .npy, .npz or .csv.") from None
     rows: list[list[float]] = []
+    header: list[str] = []
     for number, line in enumerate(lines, 1):
         # Between semicolons or tabs, a comma is a decimal mark.
         line = line.replace(",", ".") if re.search("[;\t]", line) else line
-        words = re.split(r" *[,;\t] *| +", line.replace('"', "").strip().rstrip(",;"))
+        words = re.split(
+            r" *[,;\t] *| +", line.replace('"', "").replace("−", "-").strip().rstrip(",;")
+        )
         numbers = [float(word) for word in words if _NUMBER.fullmatch(word)]
-        if words == [""] or (not rows and len(numbers) < len(words) / 2):
+        if words == [""]:
+            continue
+        if not rows and len(numbers) < len(words) / 2:
+            header = words
             continue
         if not rows and words == [str(column) for column in range(len(words))]:
             continue  # the header that pandas writes
@@ -219,6 +225,10 @@ def _read_rows(path: Path) -> np.ndarray:
                 f"and nothing else, but reads '{line[:60]}'."
             )
         rows.append(numbers)
+    names = [match for name in header if (match := re.fullmatch(r"(\D+)(\d+)", name))]
+    if rows and len(names) == len(rows[0]) and len({name[1] for name in names}) == 1:
+        # Columns such as h0, h1, h10, h2 may have been sorted as text.
+        return np.array(rows)[:, np.argsort([int(name[2]) for name in names], kind="stable")]
     return np.array(rows)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -10,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from basinlab.dynamics.checks import as_array
+from basinlab.dynamics.jax_maps import JaxMap
+from basinlab.dynamics.maps import Map
 from basinlab.dynamics.steps import Step
 from basinlab.errors import InputError, suggest
 
@@ -57,6 +60,21 @@ class Stack:
         return jnp.concatenate(outputs + cells, axis=-1)
 
 
+class StackStep(Step):
+    """Its weights are a private copy, so unlike a user's function it need be traced only once."""
+
+    @cached_property
+    def _traced(self) -> JaxMap:
+        return JaxMap(self._bound, self.n_states or 0)
+
+    def as_map(self, width: int) -> Map:
+        self._check_width(width)
+        return self._traced.copy()
+
+    def __getstate__(self) -> dict:
+        return {name: value for name, value in vars(self).items() if name != "_traced"}
+
+
 def from_state_dict(
     weights: Mapping[str, Any],
     input: Any = None,
@@ -89,7 +107,7 @@ def from_state_dict(
         )
     stack = _stack(modules[chosen], nonlinearity)
     n_inputs = stack.layers[0]["weight_ih"].shape[1]
-    step = Step(stack, np.zeros(n_inputs), sum(stack.widths), n_inputs)
+    step = StackStep(stack, np.zeros(n_inputs), sum(stack.widths), n_inputs)
     return step if input is None else step.under(input)
 
 

@@ -20,19 +20,31 @@ def descend(map: Map, starts: np.ndarray, period: int) -> tuple[np.ndarray, np.n
     # Saddles lie between other fixed points, and those with tiny basins are easily lost when
     # starts merge. So the gaps between the roots are searched too.
     tried = np.empty((0, map.width))
-    for _ in range(3 if map.width > NARROW and period == 1 else 0):
+    for attempt in range(4 if map.width > NARROW and period == 1 else 0):
         roots = states[solvers.is_fixed(map, states)]
-        seeds = _gaps(roots, tried, min(len(starts) // 4, 96))
-        if not len(seeds):
-            break
-        tried = np.vstack([tried, seeds])
-        more, _ = _minima(map, seeds, period, roots)
-        more = more[solvers.is_fixed(map, more)]
-        more = more[geometry.distances(more, roots) > 1e-6 * map.size(more)]
-        if not len(more):
+        if attempt:
+            seeds = _gaps(roots, tried, min(len(starts) // 4, 96))
+        else:
+            # Random starts in many dimensions may all descend to one saddle. Their orbits spread.
+            seeds = _orbit_ends(map, starts) if len(roots) < 16 else roots[:0]
+        more = seeds
+        if len(seeds):
+            tried = np.vstack([tried, seeds])
+            more, _ = _minima(map, seeds, period, roots)
+            more = more[solvers.is_fixed(map, more)]
+        if len(roots):
+            more = more[geometry.distances(more, roots) > 1e-6 * map.size(more)]
+        if attempt and not len(more):
             break
         states, counts = np.vstack([states, more]), np.append(counts, np.zeros(len(more)))
     return states, counts
+
+
+def _orbit_ends(map: Map, starts: np.ndarray) -> np.ndarray:
+    some = starts[:: len(starts) // 128 + 1].astype(np.float64)
+    ends = map.iterate(some, 64)
+    ends = ends[map.size(ends) < 100 * map.size(some).max()]
+    return ends[geometry.thin(ends, 0.01 * map.size(ends))[0]]
 
 
 def _gaps(roots: np.ndarray, tried: np.ndarray, most: int) -> np.ndarray:
@@ -145,7 +157,7 @@ def _solve(
     rows = open_rows[: 4 * batch]
     open_rows = accept(rows, solvers.newton(map, states[rows], period))
     # Newton's method passes over minima that are not roots. The slowest are followed down to them.
-    rows = open_rows[: int(np.clip(batch // 64, 2, 256)) if slow else 0]
+    rows = open_rows[: int(np.clip(batch // 128, 2, 256)) if slow else 0]
     ends[rows] = solvers.levenberg_marquardt(map, states[rows], period, iterations=40)
     ends[open_rows[len(rows) :]] = np.nan
     return ends

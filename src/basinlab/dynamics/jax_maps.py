@@ -1,5 +1,6 @@
 """Runs the kernels on a JAX step, in blocks of a few fixed sizes so that little is compiled."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -48,6 +49,12 @@ class JaxMap(Map):
     @cached_property
     def _single(self) -> tuple:
         return self._trace(np.float32)[:2]
+
+    def copy(self) -> "JaxMap":
+        """One that shares the traces, and can be given a scale of its own."""
+        if self.has_single:
+            _ = self._single
+        return copy.copy(self)
 
     def _trace(self, dtype: Any) -> tuple:
         with jax.enable_x64(dtype == np.float64):

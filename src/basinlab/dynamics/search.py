@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from basinlab.dynamics import continua, geometry, solvers, threads
-from basinlab.dynamics.cells import Stack
+from basinlab.dynamics.cells import StackStep
 from basinlab.dynamics.checks import as_array, as_count, as_starts, as_states
 from basinlab.dynamics.deferred import Deferred, deferred
 from basinlab.dynamics.descent import descend
@@ -164,7 +164,7 @@ def _input_slopes(step: Step, whole: Map, laps: np.ndarray) -> Any:
         return total
 
     # They need a compilation of their own, which can wait only if the step can never change.
-    if isinstance(step.function, Stack):
+    if isinstance(step, StackStep):
         return Deferred(compute, (len(laps), whole.width, step.n_inputs or 0))
     return compute(slice(None))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from basinlab.dynamics import geometry, threads
-from basinlab.dynamics.maps import Map, largest
+from basinlab.dynamics.maps import DOUBLE, Map, largest
 
 NEUTRAL = 1e-6  # a multiplier this close to 1 decides nothing: float32 weights blur it as much
 JACOBIAN_NUMBERS = 2**22  # held at once
@@ -91,8 +91,12 @@ def newton(map: Map, states: np.ndarray, period: int = 1, iterations: int = 16) 
 
 
 def _newton_moves(map: Map, states: np.ndarray, errors: np.ndarray, period: int) -> np.ndarray:
+    # With exact residuals, float32 slopes still converge. The last few states get float64 ones.
+    many = len(states) * map.width**2 > 2**19 and map.noise == DOUBLE and map.suits_single(states)
+    where = states.astype(np.float32) if many else states
+
     def solve(rows: slice) -> np.ndarray:
-        slope = map.jacobians(states[rows], period)
+        slope = map.jacobians(where[rows], period).astype(np.float64, copy=False)
         if not np.isfinite(slope.sum()):
             slope = np.nan_to_num(slope)
         np.einsum("nii->ni", slope)[:] -= 1 + 1e-13 * np.pi  # never exactly singular
