@@ -1,16 +1,19 @@
 """The attractor paper's built-in studies."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import basinlab as bl
 from basinlab.errors import InputError
 from basinlab.networks.base import named_weights
 from basinlab.networks.storage import load
+from basinlab.report.exhibits.lines import cobwebs
 from basinlab.seeds import Seeds
 from basinlab.studies.piece import run_piece
 from basinlab.studies.plan import make_plan
 from basinlab.studies.reading import read_study
+from basinlab.studies.run import Shown
 from basinlab.studies.stages import Entrant
 from basinlab.training.descent import Schedule
 
@@ -40,6 +43,10 @@ def test_a_neuron_with_a_held_bias_learns_the_weight_of_the_closed_form():
         assert row["b"] == -0.5
         assert row["w"] == pytest.approx((np.arctanh(0.5) + 0.5) / 0.5, abs=1e-5)
         assert network.scores[""]["stable_samples"] == 0
+    (line,) = [exhibit for exhibit in network.exhibits if exhibit.kind == "line"]
+    (picture,) = cobwebs(None, [Shown({}, 1, "neuron", None, "portrait", line.arrays)]).pictures
+    path = picture.data.iloc[:, 1].to_numpy()
+    np.testing.assert_allclose(path[1:], np.tanh(row["w"] * path[:-1] - 0.5), atol=1e-6)
 
 
 def test_one_layer_learns_the_exact_weights_and_reports_them(tmp_path):
@@ -94,3 +101,17 @@ def test_only_the_third_arm_and_its_test_lose_the_excluded_images():
     arms = {n: [lost[f"stages.{s}"] for s in arm.stages] for n, arm in cell.study.arms.items()}
     assert arms == {"layerwise": [0, 0], "supervised": [0, 0], "cleaned": [4, 4]}
     assert lost["tests.kept"] == 4
+
+
+def test_the_report_has_the_matrices_and_names_the_weak_labels(tmp_path):
+    study = read_study("faces-confusion", TINY_FACES | {"network.hidden": [4]}).model_dump()
+    for stage in study["stages"].values():
+        stage |= {"epochs": 2} if "epochs" in stage else {}
+    study |= {"arms": {"layerwise": ["pretrain"]}, "claims": []}
+    run = bl.run(study, tmp_path / "run", workers=1, progress=False)
+    totals = run.details("confusion").groupby("images")["starts"].sum()
+    assert totals["all"] - totals["kept"] == 4
+    assert len(list((run.path / "figures").glob("confusion-*.svg"))) == 2
+    strengths = pd.read_csv(run.path / "figures" / "weak-labels.csv")
+    assert len(strengths) == totals["all"]
+    assert strengths["image"][strengths["strength"].idxmin()] in run.report.read_text("utf-8")

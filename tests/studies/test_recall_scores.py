@@ -9,12 +9,14 @@ from basinlab import dynamics
 from basinlab.data.images import ImageSet
 from basinlab.data.tasks.pictures import Images, ImageTask
 from basinlab.networks import Autoassociator, Layer
+from basinlab.report.exhibits.oscillations import oscillations
 from basinlab.seeds import Seeds
 from basinlab.studies.measures.base import Trial
 from basinlab.studies.measures.films import films
 from basinlab.studies.measures.likeness import label_strengths, twins
 from basinlab.studies.measures.recall import Confusion, Recall
 from basinlab.studies.records import read_text
+from basinlab.studies.run import Shown
 
 SEEDS = Seeds(0, "", 1)
 ROOT = 0.95750402  # of x = tanh(2x)
@@ -79,6 +81,8 @@ def test_a_film_follows_the_network_and_spans_one_lap():
     np.testing.assert_allclose(np.diff(steps), 5, atol=1)
     np.testing.assert_allclose(shown["laps"][0, :, 0], path[steps], atol=1e-4)
     np.testing.assert_allclose(shown["orbits"][0, :, 0], 255 * path[shown["steps"]], atol=0.6)
+    (picture,) = oscillations(Shown({}, 1, "arm", None, "recall", shown))
+    assert b"from start" in picture.svg
 
 
 def test_twins_are_listed_once_and_closest_first():

@@ -123,7 +123,7 @@ def _film_strips(one: Shown) -> Picture:
 
 
 def _basin_widget(shown: list[Shown]) -> Widget:
-    sheet, names, networks = Sheet(), {}, []
+    sheet, names, networks = Sheet(), dict[int, str](), []
     for one in shown:
         tiles = np.array([sheet.add(image) for image in one.arrays["starts"]])
         names |= dict(zip(tiles.tolist(), read_text(one.arrays["names"]), strict=True))

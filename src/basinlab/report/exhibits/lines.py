@@ -1,5 +1,7 @@
 """Maps of one number: cobweb plots, and a single neuron's slope against its closed form."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,7 +16,7 @@ from basinlab.studies.run import Run, Shown
 _MOST_COBWEBS = 6
 _MOST_CURVES = 7
 _STEPS_SHOWN = 20
-SAMPLE_STYLE = {"marker": "s", "ms": 13, "mfc": "none", "mec": "black", "ls": "", "zorder": 6}
+SAMPLE_STYLE: dict[str, Any] = {"marker": "s", "ms": 13, "mfc": "none", "mec": "k", "ls": ""}
 
 
 def cobwebs(run: Run, shown: list[Shown]) -> Section:
@@ -79,8 +81,8 @@ def _draw_slopes(ax: Axes, neurons: pd.DataFrame, curves: pd.DataFrame) -> None:
     groups = spread(list(curves.drop_duplicates(["b", "a"]).groupby("b")), _MOST_CURVES)
     for index, (bias, curve) in enumerate(groups):
         curve, colour, own = curve.sort_values("a"), OKABE_ITO[index], neurons["b"] == bias
-        style = {"color": colour, "ls": DASHES[index % len(DASHES)], "label": f"bias {bias:.3g}"}
-        ax.plot(curve["a"], curve["closed_form"], **style)
+        dashes, label = DASHES[index % len(DASHES)], f"bias {bias:.3g}"
+        ax.plot(curve["a"], curve["closed_form"], color=colour, ls=dashes, label=label)
         ax.plot(neurons["a"][own], neurons["measured"][own], "o", color=colour, ms=5, mec="white")
     rest = neurons[~neurons["b"].isin([bias for bias, _ in groups])]
     ax.plot(rest["a"], rest["measured"], ".", color="0.4")

@@ -106,7 +106,7 @@ class Portrait(Measure):
                 found.points, found.kinds, found.eigenvalues, strict=True
             )
         ]
-        tables = {"equilibria": rows, "portraits": [counts]}
+        tables: dict[str, list[Any]] = {"equilibria": rows, "portraits": [counts]}
         if not trial.on_show:
             return Measurement(scores, tables)
         if task.sizes.inputs == 1:
@@ -149,8 +149,8 @@ class _View:
     @cached_property
     def kept_label(self) -> np.ndarray:
         """For each tested sample. An attractor has the label of the nearest training sample."""
-        centres = [one.points.mean(0) for one in self.census.attractors]
-        centres = np.reshape(centres, (-1, self.network.n_inputs))
+        means = [one.points.mean(0) for one in self.census.attractors]
+        centres = np.reshape(means, (-1, self.network.n_inputs))
         labels = self.training.labels.argmax(1)[_nearest(self.training.inputs, centres)[1]]
         reached = np.append(labels, [-1, -1])[self.census.labels[len(self.starts) :]]
         return reached == self.tested.labels.argmax(1)

@@ -127,9 +127,9 @@ class Recall(Measure):
         settled = np.isin(basins, points)
         own = np.square(centres[basins[settled]] - originals[settled]).mean(1)
         no_other_is_nearer = own <= errors.min(1)[basins[settled]] + 1e-9
-        reached = [facts[basin]["label"] if basin >= 0 else "" for basin in basins]
+        reached = [str(facts[basin]["label"]) if basin >= 0 else "" for basin in basins]
         pairs = Counter(zip(images.labels or (), reached, strict=False))
-        sizes = [one.count for one in found] or [np.nan]
+        sizes = [float(one.count) for one in found] or [np.nan]
         scores = {
             "attractors": len(found),
             "stored": float(((own < self.tolerance) & no_other_is_nearer).sum() / len(starts)),
