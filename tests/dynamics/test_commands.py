@@ -110,3 +110,13 @@ def test_bad_starts_exit_with_one_message(command, model, tmp_path):
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "(n, 2)" in done.stderr
     assert "(4, 3)" in done.stderr
+
+
+def test_an_autoassociators_report_shows_its_attractors_as_images(tmp_path):
+    layer = networks.Layer(8 * np.eye(4, dtype=np.float32), np.full(4, -4, np.float32), "logistic")
+    path, page = tmp_path / "memory.safetensors", tmp_path / "page.html"
+    networks.save(networks.Autoassociator((), (layer,), (2, 2)), path)
+    assert "16 attractors" in run("attractors", path, "--report", page)
+    assert "as images" in page.read_text(encoding="utf-8")
+    with pytest.raises(bl.InputError, match="takes no --input"):
+        run("attractors", path, "--input", "1")

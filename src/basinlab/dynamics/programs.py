@@ -61,17 +61,19 @@ def trace(step: Callable, width: int, dtype: Any) -> tuple[Program, list, Any]:
 
     state = jax.ShapeDtypeStruct((width,), dtype)
     closed: Any
+    returned: Any
     closed, returned = jax.make_jaxpr(fresh, return_shape=True)(state)
     if any(one.primitive.name == "jit" and _holds_weights(one) for one in closed.jaxpr.eqns):
         closed = jax.make_jaxpr(lambda x: _evaluate(closed.jaxpr, closed.consts, [x]))(state)
     # Converting large weights at every step would take longer than using them.
+    constants: Any = zip(closed.jaxpr.constvars, closed.consts, strict=True)
     widened = [
         np.asarray(value, np.float64)
         if name.aval.size > 4096
         and name.aval.dtype == np.float32 != dtype
         and _only_widened(closed.jaxpr, name)
         else value
-        for name, value in zip(closed.jaxpr.constvars, closed.consts, strict=True)
+        for name, value in constants
     ]
     if any(new is not old for new, old in zip(widened, closed.consts, strict=True)):
         closed = jax.make_jaxpr(lambda x: _evaluate(closed.jaxpr, widened, [x]))(state)

@@ -77,7 +77,7 @@ class FixedPoints(Saveable):
     @cached_property
     def eigenvalues(self) -> np.ndarray:
         """(k, d), largest modulus first."""
-        values = np.zeros(self.points.shape, complex)
+        values: np.ndarray = np.zeros(self.points.shape, complex)
 
         def fill(rows: slice) -> None:
             reduced = self._reduced(rows)
