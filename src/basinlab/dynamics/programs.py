@@ -80,10 +80,11 @@ def trace(step: Callable, width: int, dtype: Any) -> tuple[Program, list, Any]:
     names, numbers = list(closed.jaxpr.constvars), list(closed.consts)
 
     def lift(atom: Any) -> Any:
-        if not isinstance(atom, core.Literal) or not jnp.issubdtype(atom.aval.dtype, jnp.floating):
+        kind = getattr(atom.aval, "dtype", int)
+        if not isinstance(atom, core.Literal) or not jnp.issubdtype(kind, jnp.floating):
             return atom
         names.append(core.Var(atom.aval))
-        numbers.append(np.asarray(atom.val, atom.aval.dtype))
+        numbers.append(np.asarray(atom.val, kind))
         return names[-1]
 
     equations = [
