@@ -109,6 +109,7 @@ def _steepened(code: Layer, totals: np.ndarray, loose: np.ndarray) -> Layer:
             if apart[unit] * STEEPEST > 1:
                 thresholds[unit], widths[unit] = middle[unit], apart[unit]
 
+    assert code.gain is not None and code.shift is not None
     gain, shift = code.gain * _factor(widths), (code.shift - thresholds) * _factor(widths)
     return replace(code, gain=gain.astype(np.float32), shift=shift.astype(np.float32))
 
