@@ -23,7 +23,7 @@ class Layer(Network):
         if self.bias is not None:
             total = total + self.bias
         if self.normalise:
-            total = jax.nn.standardize(total, algorithm="stable")
+            total = jax.nn.standardize(total, variance=total.var(-1, keepdims=True))
         if self.gain is not None:
             total = total * self.gain
         if self.shift is not None:

@@ -59,8 +59,8 @@ def _lines(ax: Axes, rows: pd.DataFrame, arms: list[str]) -> None:
         if own.empty:
             continue
         epochs, low, high = (np.asarray(own[name], float) for name in ("epoch", "q1", "q3"))
-        style = {"linestyle": DASHES[index % len(DASHES)], "marker": "o" * (len(own) < 15) or None}
-        ax.plot(epochs, own["median"], color=colour, label=arm, **style)
+        dashes, marker = DASHES[index % len(DASHES)], "o" if len(own) < 15 else ""
+        ax.plot(epochs, own["median"], color=colour, label=arm, linestyle=dashes, marker=marker)
         ax.fill_between(epochs, low, high, color=colour, alpha=0.2, linewidth=0)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.set_xlabel("epoch")

@@ -17,7 +17,8 @@ def cell_name(levels: Mapping[str, Any], width: int = 200) -> str:
 
 
 def network_name(shown: Shown, *, with_test: bool = False) -> str:
-    return ", ".join(filter(None, [shown.arm, cell_name(shown.levels), with_test and shown.test]))
+    test = shown.test if with_test else None
+    return ", ".join(filter(None, [shown.arm, cell_name(shown.levels), test]))
 
 
 def in_cell(rows: pd.DataFrame, levels: Mapping[str, Any]) -> pd.DataFrame:

@@ -49,7 +49,7 @@ class Scores:
         return self._fitted[repr(where)]
 
     def contrast(self, weights: Weights, where: Mapping[str, object]) -> stats.Contrast:
-        typed = {
+        typed: Weights = {
             factor: {self.level(factor, level): weight for level, weight in levels.items()}
             for factor, levels in weights.items()
         }
@@ -142,7 +142,11 @@ def _comparisons(scores: Scores) -> list[dict[str, Any]]:
     for where in places:
         for arm in others or [study.control]:
             weights = {ARM: {arm: 1, study.control: -1}} if others else {}
-            row = {"arm": arm, "control": study.control if others else None, "where": where}
+            row: dict[str, Any] = {
+                "arm": arm,
+                "control": study.control if others else None,
+                "where": where,
+            }
             try:
                 fitted = scores.anova(where)
                 found = scores.contrast(weights, where)

@@ -8,23 +8,24 @@ from basinlab.stats.formats import number
 from basinlab.studies.verdicts import test_text
 
 _MOST_FINDINGS = 6
+_DIRECTIONS = {True: "higher than", False: "lower than"}
 
 
 def answer(headline: dict[str, Any], alpha: float) -> str:
     """How each arm compares with the control on the headline score, without numbers."""
-    places: dict[tuple[str, str], list[str]] = defaultdict(list)
     rows = [row for row in headline["comparisons"] if row["control"] and "estimate" in row]
+    tests: dict[tuple[str, str], list[str]] = defaultdict(list)
     for row in rows:
-        direction = "higher" if row["estimate"] > 0 else "lower"
-        relation = (
-            f"scores {direction} than"
-            if row["p_trusted"] < alpha
-            else "does not clearly differ from"
-        )
-        places[row["arm"], f"{relation} “{row['control']}”"] += row["where"].values()
+        clear = row["p_trusted"] < alpha
+        relation = "not clearly different from" if not clear else _DIRECTIONS[row["estimate"] > 0]
+        tests[row["arm"], relation] += row["where"].values()
+    arms: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for (arm, relation), names in tests.items():
+        arms[relation, f" ({' and '.join(names)})" if names else ""].append(f"“{arm}”")
     clauses = [
-        f"“{arm}” {relation}" + (f" on {' and '.join(tests)}" if tests else "")
-        for (arm, relation), tests in places.items()
+        f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} {relation} "
+        f"“{rows[0]['control']}”{where}"
+        for (relation, where), names in arms.items()
     ]
     return f"In {headline['label']}, {'; '.join(clauses)}." if clauses else ""
 

@@ -101,7 +101,8 @@ class Plan:
     def data_fingerprint(self) -> str:
         """Changes with the content of any file or function that the study reads."""
         parts = [
-            [item.fingerprint for item in (*cell.tasks.values(), *cell.code.values())]
+            [task.fingerprint for task in cell.tasks.values()]
+            + [code.fingerprint for code in cell.code.values()]
             for cell in self.cells
         ]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

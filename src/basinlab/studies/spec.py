@@ -26,7 +26,7 @@ VARIABLE_SECTIONS = ("network", "task", "stages", "measures", "tests")
 
 def flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested tables as one table with dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict) and value:
             flat |= flatten(value, f"{prefix}{key}.")
@@ -81,7 +81,7 @@ class Paper(Settings):
 
 
 class Analysis(Settings):
-    alpha: float = Field(0.05, gt=0, lt=1)
+    alpha: float = Field(default=0.05, gt=0, lt=1)
     control: Name | None = None  # the arm that the others are compared with; by default the last
     headline: Name | None = None  # the score that answers the question; by default the first
     # Lists of factors. By default, those that the design suggests.

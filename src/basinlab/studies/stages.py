@@ -160,7 +160,7 @@ class Train(Stage, Rule):
             per_epoch = source(0).order.shape[1]
             epochs = max(1, round(entrant.examples_owed / per_epoch))
             return Learner(entrant.network, source, epochs, entrant.slot)
-        is_done = self.until and partial(self.until.met, task, self._seen(task, entrant))
+        is_done = partial(self.until.met, task, self._seen(task, entrant)) if self.until else None
         return Learner(entrant.network, source, self.epochs, entrant.slot, is_done)
 
     def _seen(self, task: Task, entrant: Entrant) -> Examples:
@@ -181,8 +181,9 @@ class Train(Stage, Rule):
         batch = self.batch_size(sizes.per_epoch)
         updates = self.epochs * self.updates_per_epoch(sizes.per_epoch)
         products = 3 * batch * steps * active  # forward, backward and the weights' gradient
-        if use_kernel and kernel_applies(outline, self.rule, task.masked):
-            each = products / 35e9
+        in_lanes = use_kernel and kernel_applies(outline, self.rule, task.masked)
+        if in_lanes:
+            each = products / 35e9 + (0 if self.plain_online_rate else 1e-5)
         else:
             each = products / 15e9 + active / 2e8 + batch * steps * active**0.5 / 6e7
         data = max(sizes.per_epoch, 1024 if sizes.steps else 0) * (sizes.inputs + sizes.outputs)
@@ -192,7 +193,7 @@ class Train(Stage, Rule):
             examples=passes * sizes.per_epoch,
             seconds=updates * each,
             bytes=4 * ((10 + len(self.checkpoints)) * weights + 4 * data * steps + activity),
-            width=16 if products < 1_000_000 else 1,
+            width=16 if in_lanes or products < 1_000_000 else 1,
         )
 
     def _check(self, outline: Any, task: Task) -> None:

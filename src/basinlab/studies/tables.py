@@ -30,6 +30,8 @@ def join(study: Study, pieces: Iterable[PieceRecord]) -> Tables:
     networks: list[NetworkRecord] = []
     homes, updates = defaultdict(list), 0
     for piece in pieces:
+        if piece.networks[0].replicate > study.replicates:
+            continue  # from an extension of the run that has not finished
         networks += piece.networks
         updates += piece.updates
         for key in {(network.cell, network.replicate) for network in piece.networks}:
@@ -73,7 +75,10 @@ def join(study: Study, pieces: Iterable[PieceRecord]) -> Tables:
         if any(s.items() <= cells[n.cell].items() for s in study.analysis.show)
     ]
     shown = _on_show(asked or candidates)
-    on_show = {"replicates": shown, "pieces": sorted({p for key in shown for p in homes[key]})}
+    on_show: dict[str, list[Any]] = {
+        "replicates": shown,
+        "pieces": sorted({p for key in shown for p in homes[key]}),
+    }
     return Tables(_frame(rows, study), frames, problems, on_show, updates)
 
 

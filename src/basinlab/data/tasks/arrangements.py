@@ -45,5 +45,5 @@ def render(
         if triggers[n] and size > 0:
             for unit in range(units):
                 for step in range(steps):
-                    item = np.uint64(min(step, size - 1))
-                    gestures[n, step, unit] = postures[item, found[n, np.uint64(size) - item], unit]
+                    aim = np.uint64(min(step, size - 1))  # unsigned indices need no wrapping
+                    gestures[n, step, unit] = postures[aim, found[n, np.uint64(size) - aim], unit]

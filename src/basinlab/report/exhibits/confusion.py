@@ -37,7 +37,7 @@ def _matrix(name: str, rows: pd.DataFrame) -> Picture:
     else:
         figure.colorbar(mesh, label="% of the row")
     columns = [*map(literal, labels), "(none)"]
-    slant = {"rotation": 40, "ha": "right"} if sum(map(len, columns)) > 32 else {}
+    slant: dict = {"rotation": 40, "ha": "right"} if sum(map(len, columns)) > 32 else {}
     ax.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)
     ax.set_yticks(np.arange(len(counts)) + 0.5, map(literal, counts.index))
     ax.set(xlabel="label of the attractor", ylabel="label of the start", title=literal(name))

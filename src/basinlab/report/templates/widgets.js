@@ -69,7 +69,7 @@ const widgets = {
     const tile = await openSheet(sheet);
     const menus = networkMenus(box, networks, "Start", (orbit) => {
       step.max = orbit.steps.length - 1;
-      line.textContent = `After ${orbit.steps[step.value]} steps.`;
+      line.textContent = `Step ${orbit.steps[step.value]}.`;
       tiles.replaceChildren();
       tile(tiles, orbit.tiles[0], "the start", "large");
       tile(tiles, orbit.tiles[step.value], line.textContent, "large");

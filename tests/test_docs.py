@@ -1,0 +1,70 @@
+import re
+import subprocess
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+
+import basinlab as bl
+from basinlab.cli import app
+from basinlab.settings import Settings
+from basinlab.studies.spec import Study
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    p: p.read_text(encoding="utf-8") for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in PAGES[p]], ids=lambda p: p.name
+)
+def test_the_examples_run(page, tmp_path):
+    blocks = re.findall(r"^```python\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+    (tmp_path / "examples.py").write_text("\n".join(blocks), encoding="utf-8")
+    result = subprocess.run(
+        [sys.executable, "examples.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / file).resolve() if file else page
+            assert target.exists(), f"{page.name} links to {file}"
+            titles = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
+            anchors = {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+            assert not heading or heading in anchors, f"{page.name} links to {file}#{heading}"
+
+
+def tables_in(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, Settings):
+        yield annotation
+        for field in annotation.model_fields.values():
+            yield from tables_in(field.annotation)
+    for argument in typing.get_args(annotation):
+        yield from tables_in(argument)
+
+
+def test_the_reference_has_every_key_kind_and_score():
+    names = set()
+    for table in tables_in(Study):
+        names |= {*table.model_fields, *getattr(table, "offers", ())}
+        if "kind" in table.model_fields:
+            names |= set(typing.get_args(table.model_fields["kind"].annotation)) - {"train"}
+    words = set(re.findall(r"\w+", PAGES[ROOT / "docs" / "study-file.md"]))
+    assert len(names) > 100
+    assert names - words == set()
+
+
+def test_the_reference_has_every_public_name_and_command():
+    commands = [command.name or command.callback.__name__ for command in app.registered_commands]
+    page = PAGES[ROOT / "docs" / "reference.md"]
+    assert [name for name in (*bl.__all__, *commands) if f"`{name}" not in page] == []
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = [line for line in PAGES[ROOT / "README.md"].splitlines() if "/pytest" in line]
+    assert command in (ROOT / ".ci" / "run").read_text()
