@@ -137,9 +137,14 @@ class Run:
         files = NetworkFiles(cells, arms)
         return load(self.path / files.path(cells.index(levels), arm, replicate, checkpoint), like)
 
-    def exhibits(self) -> dict[str, list[Shown]]:
-        """What the report pictures, by kind: the first replicate kept in a few cells."""
+    def exhibits(self, replicate: int | None = None) -> dict[str, list[Shown]]:
+        """What the report pictures, by kind: in a few cells, this replicate or the first kept."""
         design, wanted = self.summary["design"], self.summary["on_show"]
+        if replicate is not None:
+            wanted = {
+                "replicates": [[cell, replicate] for cell, _ in wanted["replicates"]],
+                "pieces": [path.name for path in (self.path / "pieces").glob("*.safetensors")],
+            }
         arms = design["levels"]["arm"]
         networks = [
             network

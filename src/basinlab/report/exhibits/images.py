@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from basinlab.report.exhibits.confusion import confusion_matrices
 from basinlab.report.exhibits.damage import damage_curves
 from basinlab.report.exhibits.likeness import twins
-from basinlab.report.exhibits.oscillations import oscillations
+from basinlab.report.exhibits.oscillations import restless_orbits
 from basinlab.report.exhibits.sheets import Sheet, show_mosaic
 from basinlab.report.page import Picture, Section, Widget, new_figure
 from basinlab.report.words import network_name, spread
@@ -32,8 +32,7 @@ def recall(run: Run, shown: list[Shown]) -> Section:
     pictures += [_gallery(one) for one in first_test if len(one.arrays["attractors"])]
     pictures += [_basin_sizes(one) for one in spread(shown, _MOST_NETWORKS)]
     pictures += [_film_strips(one) for one in spread(shown, _MOST_NETWORKS)]
-    restless = [one for one in first_test if "restless" in one.arrays]
-    pictures += spread([picture for one in restless for picture in oscillations(one)], 3)
+    pictures += restless_orbits(run, first_test)
     pictures += confusion_matrices(run) + twins(run, first_test)
     return Section("Attractors", pictures, [_basin_widget(steerable), _orbit_widget(steerable)])
 

@@ -5,17 +5,32 @@ import pandas as pd
 
 from basinlab.report.exhibits.sheets import show_mosaic
 from basinlab.report.page import Picture, new_figure
-from basinlab.report.words import network_name
+from basinlab.report.words import network_name, spread
 from basinlab.stats.plots import OKABE_ITO, literal
 from basinlab.studies.records import read_text
-from basinlab.studies.run import Shown
+from basinlab.studies.run import Run, Shown
+
+_MOST_ORBITS = 4
+
+
+def restless_orbits(run: Run, shown: list[Shown]) -> list[Picture]:
+    """Of these networks, and of the first replicate with a lasting oscillation too."""
+    if "attractors" in run.summary["details"]:
+        rows = run.details("attractors")
+        lasting = rows["replicate"][(rows["kind"] != "fixed point") & ~rows["excluded"]]
+        if len(lasting) and lasting.min() not in {one.replicate for one in shown}:
+            others = run.exhibits(int(lasting.min())).get("recall", [])
+            shown = [one for one in others if one.test == shown[0].test] + shown
+    return spread([picture for one in shown for picture in oscillations(one)], _MOST_ORBITS)
 
 
 def oscillations(one: Shown) -> list[Picture]:
-    if "restless" not in one.arrays:
-        return []
-    fates = read_text(one.arrays["restless"])
-    return [_oscillation(one, index, fate) for index, fate in enumerate(fates)]
+    """One orbit for each kind of end."""
+    fates = read_text(one.arrays["restless"]) if "restless" in one.arrays else []
+    ends = [fate["end"] for fate in fates]
+    return [
+        _oscillation(one, index, fates[index]) for index in map(ends.index, dict.fromkeys(ends))
+    ]
 
 
 def _oscillation(one: Shown, index: int, fate: dict[str, str]) -> Picture:
@@ -29,6 +44,7 @@ def _oscillation(one: Shown, index: int, fate: dict[str, str]) -> Picture:
     axes["p"].plot(*trace[half:].T, lw=0.6)
     axes["p"].plot(*trace[steps - 1].T, "o", color=OKABE_ITO[1], ms=4)
     axes["p"].set(xlabel="component 1", ylabel="component 2")
+    axes["p"].locator_params(nbins=4)
     centre = lap.mean(0)
     reach = float(np.abs(lap - centre).max()) or 1.0
     frames = np.concatenate([lap, 0.5 + (lap - centre) / (2 * reach)]).clip(0, 1)
@@ -46,5 +62,8 @@ def _oscillation(one: Shown, index: int, fate: dict[str, str]) -> Picture:
         trace, columns=["component 1", "component 2"], index=range(1, len(trace) + 1)
     )
     return Picture(
-        f"oscillation-{name}-{index + 1}", caption, figure, data.reset_index(names="step")
+        f"oscillation-{name}-{one.replicate}-{index + 1}",
+        caption,
+        figure,
+        data.reset_index(names="step"),
     )
