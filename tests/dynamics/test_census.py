@@ -322,3 +322,16 @@ def test_orbit():
 def test_bad_input_says_what_was_expected_and_what_came(analyse, step, starts, message):
     with pytest.raises(bl.InputError, match=message):
         analyse(step, starts)
+
+
+def test_orbits_at_rest_within_float32_rounding_are_resolved_at_once():
+    rng = np.random.default_rng(0)
+    weights = (0.02 * rng.normal(size=(200, 200))).astype(np.float32)
+    centre = rng.uniform(-1, 1, 200).astype(np.float32)
+
+    def step(x):  # the offset cancels, but leaves rounding far above the state's own
+        return centre + weights @ (jnp.tanh(x) + 100) - weights @ (jnp.tanh(centre) + 100)
+
+    census = bl.attractors(step, uniform(300, 200), max_steps=100)
+    assert not census.unresolved.any()
+    np.testing.assert_allclose(census.attractors[0].points[0], centre, atol=1e-4)

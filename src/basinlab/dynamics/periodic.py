@@ -72,7 +72,8 @@ class Catalogue:
 
         Nearness alone would also catch orbits of a close twin, or of the saddle between the two.
         """
-        centres = self._points[index].astype(states.dtype)
+        # In float32, an orbit at rest would compare nothing but rounding errors.
+        states, centres = states.astype(np.float64, copy=False), self._points[index]
         offsets = states - centres
         actual = self.map.iterate(states, period) - centres
         predicted = self.map.push(centres, offsets[:, None], period)[1][:, 0]

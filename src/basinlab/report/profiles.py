@@ -17,7 +17,7 @@ def draw(run: Run) -> list[Picture]:
             if name in drawn or means.empty or means["mean"].isna().all():
                 continue
             drawn.add(name)
-            figure = new_figure()
+            figure = new_figure(4.8 if lines else 4.2, 3.3 if lines else 2.9)
             draw_means(means, x, lines, score, figure.subplots())
             label = analysis["label"]
             bars = ", with 95% intervals over replicates" if means["low"].notna().any() else ""

@@ -58,7 +58,9 @@ def draw_means(
     ax.set(xlabel=literal(x), ylabel=literal(ylabel), xlim=(-0.4, len(levels) - 0.6))
     if lines:
         labels = [literal(", ".join(row)) for row in names[:: len(levels), :-1]]
-        ax.legend(handles, labels, title=literal(", ".join(lines)), frameon=False)
+        # Outside the axes, since Matplotlib's "best" place does not avoid error bars.
+        place: dict = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        ax.legend(handles, labels, title=literal(", ".join(lines)), frameon=False, **place)
     return ax
 
 

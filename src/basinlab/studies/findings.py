@@ -11,7 +11,7 @@ _MOST_FINDINGS = 6
 _DIRECTIONS = {True: "higher than", False: "lower than"}
 
 
-def answer(headline: dict[str, Any], alpha: float) -> str:
+def answer(headline: dict[str, Any], alpha: float, cells: int) -> str:
     """How each arm compares with the control on the headline score, without numbers."""
     rows = [row for row in headline["comparisons"] if row["control"] and "estimate" in row]
     tests: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -27,20 +27,31 @@ def answer(headline: dict[str, Any], alpha: float) -> str:
         f"“{rows[0]['control']}”{where}"
         for (relation, where), names in arms.items()
     ]
-    return f"In {headline['label']}, {'; '.join(clauses)}." if clauses else ""
+    start = "In" if cells == 1 else f"Averaged over {cells:,} cells, in"
+    return f"{start} {headline['label']}, {'; '.join(clauses)}." if clauses else ""
 
 
 def in_figures(
     analyses: dict[str, Any], claims: list[dict[str, Any]], counts: dict[str, int]
 ) -> list[str]:
-    sentences = [
-        _comparison(analysis["label"], row)
+    """The arms against each other; or, where grand means would say little, the first claims."""
+    rows = [
+        (analysis["label"], row)
         for analysis in analyses.values()
         for row in analysis["comparisons"]
         if not any(map(math.isnan, row["means"]))
-    ][:_MOST_FINDINGS]
-    if sentences and counts["cells"] > 1:
-        sentences.append(f"Those are means over the design's {counts['cells']:,} cells.")
+    ]
+    if claims and (
+        any("cells" in claim for claim in claims) or not any(r["control"] for _, r in rows)
+    ):
+        sentences = [
+            f"{claim['verdict'].capitalize()}: {claim['text']} Here, {claim['ours'].rstrip('.')}."
+            for claim in claims[:_MOST_FINDINGS]
+        ]
+    else:
+        sentences = [_comparison(*row) for row in rows[:_MOST_FINDINGS]]
+        if sentences and counts["cells"] > 1:
+            sentences.append(f"Those are means over the design's {counts['cells']:,} cells.")
     if claims:
         tally = Counter(claim["verdict"] for claim in claims)
         verdicts = ", ".join(f"{count} {verdict}" for verdict, count in tally.most_common())

@@ -53,7 +53,7 @@ def summarise(folder: RunFolder, study: Study, provenance: dict[str, Any]) -> Ru
         "format": FORMAT,
         "title": study.title or study.name,
         "question": study.question,
-        "answer": findings.answer(analyses[study.headline], study.analysis.alpha),
+        "answer": findings.answer(analyses[study.headline], study.analysis.alpha, counts["cells"]),
         "findings": findings.in_figures(analyses, claims, counts),
         **provenance,
         "seed": study.seed,

@@ -114,9 +114,9 @@ class CountingTask(Task):
         return block
 
     def test(self, seeds: Seeds) -> Examples:
-        """The held-out arrangements."""
+        """The held-out arrangements; or the list, without the silence that any network manages."""
         if self._recites:
-            return self.recital()
+            return self.recital().take([1])
         sizes = np.repeat(self._test_sizes, self.settings.held_out)
         ranks = self._held_out(seeds)[self._test_sizes].ravel()
         return self._render(sizes, ranks, np.ones(len(sizes), bool), self._speech[sizes])

@@ -42,9 +42,10 @@ def _matrix(name: str, rows: pd.DataFrame) -> Picture:
     ax.set_yticks(np.arange(len(counts)) + 0.5, map(literal, counts.index))
     ax.set(xlabel="label of the attractor", ylabel="label of the start", title=literal(name))
     ax.invert_yaxis()
+    replicates = rows["replicate"].nunique()
     caption = (
         f"{name}: the percentage of starts with each label that reach an attractor with each "
-        f"label, over {rows['replicate'].nunique()} replicates."
+        f"label, over {replicates} replicate{'s' * (replicates > 1)}."
     )
     data = counts.stack().rename("starts").reset_index().assign(percent=shares.ravel())
     return Picture(f"confusion-{name}", caption, figure, data)
