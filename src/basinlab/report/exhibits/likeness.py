@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import LogLocator
 
 from basinlab.report.exhibits.sheets import show_mosaic
 from basinlab.report.page import Picture, Section, new_figure
@@ -41,6 +42,7 @@ def _distances(rows: pd.DataFrame) -> Picture:
     ax.loglog(ends, ends, "--", color="0.5", label="equal")
     ax.set(xlabel="mean squared distance in pixels", ylabel="at the bottleneck")
     for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 3)))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter("")
     ax.legend(fontsize="small")
