@@ -34,7 +34,8 @@ def _map(number: int, claim: dict[str, Any], levels: dict[str, list[Any]]) -> Pi
     figure = new_figure(9, min(1.9 + 0.32 * len(rows), 12))
     ax = figure.subplots()
     reach = np.nanmax(np.abs(estimates)) or 1
-    mesh = ax.pcolormesh(estimates, cmap="RdBu", vmin=-reach, vmax=reach, edgecolors="w", lw=0.5)
+    colours = "RdBu" if claim["direction"] > 0 else "RdBu_r"  # blue is always as claimed
+    mesh = ax.pcolormesh(estimates, cmap=colours, vmin=-reach, vmax=reach, edgecolors="w", lw=0.5)
     figure.colorbar(mesh, label=literal(f"difference in {claim['score']}"), pad=0.02)
     if estimates.size <= _MOST_LABELLED:
         for (row, column), estimate in np.ndenumerate(estimates):

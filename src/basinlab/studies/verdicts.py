@@ -109,7 +109,8 @@ def _pairs(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
 
 def _cells(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     cells = scores.by_cell(claim.contrast, claim.where)
-    cells["sign"] *= 1 if claim.above is not None else -1
+    direction = 1 if claim.above is not None else -1
+    cells["sign"] *= direction
     outcomes = cells["sign"].map({1: "holds", 0: "vanishes", -1: "reverses"}).fillna("untested")
     holds, vanishes, reverses, untested = (
         int((outcomes == outcome).sum())
@@ -118,7 +119,7 @@ def _cells(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     if untested == len(cells):
         raise InputError("No cell has enough replicates.")
     ours = (
-        f"of {len(cells)} cells it holds in {holds}, vanishes in {vanishes} and reverses in "
+        f"of {len(cells)} cells it holds in {holds}, is unclear in {vanishes} and reverses in "
         f"{reverses}{f' ({untested} untested)' if untested else ''}; estimates run from "
         f"{number(cells['estimate'].min())} to {number(cells['estimate'].max())}"
     )
@@ -127,4 +128,9 @@ def _cells(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     else:
         verdict = CONTRADICTED if reverses else SUPPORTED if holds == len(cells) else UNSUPPORTED
     table = cells.drop(columns="sign").assign(outcome=outcomes)
-    return {"ours": ours, "verdict": verdict, "cells": formats.records(table)}
+    return {
+        "ours": ours,
+        "verdict": verdict,
+        "direction": direction,
+        "cells": formats.records(table),
+    }

@@ -119,7 +119,8 @@ def _traces(one: Shown) -> Picture:
         ax.plot(steps[counted], arrays["targets"][counted, unit], ".", color="0.55")
         ax.plot(steps, arrays["outputs"][:, unit])
         ax.set_ylabel(f"output {unit + 1}")
-    axes[-1].set_xlabel("step")
+        ax.sharey(axes[1])
+    axes[-1].set(xlabel="step", xlim=(0.4 - 0.02 * len(steps), 0.6 + 1.02 * len(steps)))
     which = f"the first {traces} of {units} outputs" if traces < units else "outputs"
     return _picture(one, figure, f"inputs (blue is positive), {which} (lines) and targets (dots).")
 
