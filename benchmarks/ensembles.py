@@ -3,7 +3,7 @@
     python benchmarks/ensembles.py [gru] [lanes] [workers] [many]
 
 The peers get their data ready-made and are timed warm. Ours is `timings.train_s` of a second run,
-which includes making the data and loading compiled code. The peers' time is projected from a few
+which includes making the data. The peers' time is projected from a few
 networks, each trained for a part of the updates.
 """
 
@@ -123,11 +123,10 @@ def on_every_core(peer, setting):
         return sum(pool.map(partial(pinned, partial(peer, setting)), CORES, chunksize=1))
 
 
-def our_rate(study, **changes):
-    for replicates in (2 * len(CORES), study["replicates"]):
+def our_rate(study):
+    for changes in ({"stages.learn.epochs": 1}, {}):
         with tempfile.TemporaryDirectory() as folder:
-            settings = changes | {"replicates": replicates}
-            summary = bl.run(study, folder, set=settings, progress=False).summary
+            summary = bl.run(study, folder, set=changes, progress=False).summary
     return summary["updates"] / summary["timings"]["train_s"]
 
 
@@ -159,7 +158,7 @@ def gru():
 
 def lanes():
     for hidden in (8, 16, 32, 64):
-        ours = our_rate(counting(hidden, 120_000 // hidden**1.2 // 1, 16 * len(CORES)))
+        ours = our_rate(counting(hidden, 100_000 // hidden, 16 * len(CORES)))
         by_hand = on_every_core(jax_elman, hidden)
         print(
             f"{hidden} units: {ours:,.0f} updates/s, {ours / by_hand:.1f}x JAX ({by_hand:,.0f}/s)"

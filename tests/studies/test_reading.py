@@ -58,6 +58,12 @@ def test_a_bad_setting_is_named_before_anything_is_written(assignment, message, 
     assert not (tmp_path / "out").exists()
 
 
+def test_other_data_drops_the_exclusions_that_name_built_in_images(tmp_path):
+    assert read_study("faces-confusion").task.exclude
+    assert read_study("faces-confusion", data=tmp_path).task.exclude == ()
+    assert read_study("faces-confusion", {"task.exclude": ["a"]}, tmp_path).task.exclude == ("a",)
+
+
 def test_changing_a_kind_keeps_the_keys_that_both_kinds_have():
     study = read_study("counting", {"network.kind": "gru", "stages.recite.optimiser.kind": "adam"})
     assert study.network.model_dump() == {"kind": "gru", "hidden": 32, "weight_scale": 0.1}

@@ -134,6 +134,14 @@ def test_a_finished_run_is_never_overwritten_or_mixed(small, tmp_path):
     assert bl.dry_run(small, out, data=tmp_path / "moved.npz").networks_done == 6
 
 
+def test_a_folder_from_before_a_setting_existed_still_resumes(small, tmp_path):
+    run(small, tmp_path)
+    identity = json.loads((tmp_path / "identity.json").read_bytes())
+    del identity["study"]["measures"]["performance"]["track"]
+    (tmp_path / "identity.json").write_text(json.dumps(identity))
+    assert bl.dry_run(small, tmp_path, set={"replicates": 4}).networks_done == 6
+
+
 def test_without_a_folder_each_different_study_gets_its_own(small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = [run(small, None, set={"seed": seed}).path.name for seed in (0, 1, 0)]

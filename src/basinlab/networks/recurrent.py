@@ -116,8 +116,8 @@ def unroll(network: Any, inputs: Array) -> tuple[Array, Array]:
     first = network.initial_state()
     first = jnp.broadcast_to(first, (len(inputs), *first.shape))
 
-    # Recomputing a step in the backward pass is faster than storing all that it computed.
-    @partial(jax.checkpoint, prevent_cse=False)
+    # For the backward pass, storing a step's products and recomputing the rest is fastest.
+    @partial(jax.checkpoint, prevent_cse=False, policy=jax.checkpoint_policies.dots_saveable)
     def advance(states: Array, input: Array) -> tuple[Array, Array]:
         states = jax.vmap(network.step)(states, input)
         return states, states

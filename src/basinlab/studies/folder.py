@@ -14,7 +14,7 @@ import basinlab
 from basinlab.errors import InputError
 from basinlab.files import write_atomically
 from basinlab.studies.plan import Member, Plan
-from basinlab.studies.reading import PATH_KEYS, as_plain_data, as_toml
+from basinlab.studies.reading import PATH_KEYS, as_plain_data, as_toml, from_plain_data
 from basinlab.studies.records import PieceRecord
 from basinlab.studies.run import FORMAT, NetworkFiles, read_json
 from basinlab.studies.spec import Study, flatten
@@ -37,7 +37,8 @@ def binding_settings(study: Study) -> dict[str, Any]:
 
 
 def _differences(stored: dict[str, Any], study: Study) -> list[str]:
-    old, new = stored["settings"], binding_settings(study)
+    # Read as a study, so that settings added to basinlab since then take their defaults.
+    old, new = binding_settings(from_plain_data(stored["study"])), binding_settings(study)
     return [
         f"{key} is {new.get(key, 'unset')}, not {old.get(key, 'unset')}"
         for key in old | new
@@ -116,7 +117,7 @@ class RunFolder:
             identity = {
                 "format": FORMAT,
                 "basinlab": basinlab.__version__,
-                "settings": binding_settings(plan.study),
+                "study": as_plain_data(plan.study),
                 "data": plan.data_fingerprint,
                 "tasks": _task_descriptions(plan),
             }

@@ -10,6 +10,7 @@ from typing import Any
 import tomli_w
 from pydantic import TypeAdapter, ValidationError
 
+from basinlab.data.tasks.pictures import Images
 from basinlab.errors import InputError, suggest
 from basinlab.studies import catalogue
 from basinlab.studies.spec import Study, flatten
@@ -48,6 +49,8 @@ def read_study(
         # A bare word may be the name of built-in images.
         named = isinstance(data, str) and not path.exists()
         wanted[f"task.{original.task.data_key}"] = data if named else str(path.resolve())
+        if isinstance(original.task, Images) and original.task.is_built_in:
+            wanted.setdefault("task.exclude", [])  # those names belong to the built-in images
     for name, factor in original.vary.items():
         if clash := factor.varied_keys() & set(wanted):
             raise InputError(f"The study varies '{min(clash)}'. Set vary.{name}.levels instead.")
@@ -116,6 +119,10 @@ def as_plain_data(study: Study) -> dict[str, Any]:
         return name_of(value) if callable(value) else str(value)
 
     return plain(study.model_dump())
+
+
+def from_plain_data(table: dict[str, Any]) -> Study:
+    return validate(_STUDY, table)
 
 
 def as_toml(study: Study) -> str:

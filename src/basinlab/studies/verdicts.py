@@ -55,6 +55,8 @@ def _estimate(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     ceiling = math.inf if claim.below is None else claim.below
     ours = f"{number(found.estimate)} {interval(low, high)}"
     against_zero = claim.contrast and (claim.absent or {claim.above, claim.below} == {0, None})
+    if low == high and found.df < 2:
+        raise InputError(f"Both replicates give {number(found.estimate)}, which sets no interval.")
     if not against_zero:
         inside, outside = floor <= low and high <= ceiling, high < floor or low > ceiling
         verdict = SUPPORTED if inside else CONTRADICTED if outside else UNSUPPORTED

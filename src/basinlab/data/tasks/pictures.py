@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from basinlab.data.images import ImageSet, load_images
+from basinlab.data.images import BUILT_IN, ImageSet, load_images
 from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
 from basinlab.errors import InputError
 from basinlab.examples import Examples, Source, reshuffled
@@ -44,6 +44,10 @@ class Images(TaskSettings):
         "count",
     )
     data_key: ClassVar = "source"
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.source in (*BUILT_IN, _SMALL_SET)
 
     def open(self, files: Files) -> "ImageTask":
         source = self.source
