@@ -50,7 +50,7 @@ def test_a_neuron_with_a_held_bias_learns_the_weight_of_the_closed_form():
 
 
 def test_one_layer_learns_the_exact_weights_and_reports_them(tmp_path):
-    study = read_study("one-layer", {"replicates": 2, "stages.learn.epochs": 1000}).model_dump()
+    study = read_study("one-layer", {"replicates": 3, "stages.learn.epochs": 1000}).model_dump()
     del study["vary"]["samples"]["levels"]["random"]
     run = bl.run(study, tmp_path / "run", workers=1, progress=False)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from basinlab.compile_cache import keep_compiled_programs
 from basinlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def attractors(
     from basinlab import dynamics
     from basinlab.cli.dynamics_input import read_subject
 
+    keep_compiled_programs()
     subject = read_subject(model, starts, input, count, seed, nonlinearity, prefix)
     census = dynamics.attractors(
         subject.step, subject.starts, input=subject.inputs[0], max_steps=max_steps
@@ -84,6 +86,7 @@ def fixed_points(
     from basinlab import dynamics
     from basinlab.cli.dynamics_input import read_subject
 
+    keep_compiled_programs()
     subject = read_subject(model, starts, input, count, seed, nonlinearity, prefix)
     inputs = None if subject.inputs[0] is None else subject.inputs
     found = dynamics.fixed_points(subject.step, subject.starts, inputs=inputs, period=period)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from basinlab.compile_cache import keep_compiled_programs
 from basinlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def store(
     from basinlab.data.images import load_images
     from basinlab.memory.storing import not_stored
 
+    keep_compiled_programs()
     _check_free(out, "Choose another name for --out, or delete it first.")
     found = load_images(
         images[0] if len(images) == 1 else images,
@@ -107,6 +109,7 @@ def recall(
     from basinlab.data.images import load_images, write_images
     from basinlab.memory.recalling import image_shape_of
 
+    keep_compiled_programs()
     network = networks.load(file)
     found = load_images(
         images[0] if len(images) == 1 else images,

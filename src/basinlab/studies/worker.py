@@ -7,12 +7,10 @@ import platform
 import signal
 import threading
 import time
-import warnings
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import platformdirs
+from basinlab.compile_cache import keep_compiled_programs
 
 if TYPE_CHECKING:
     from basinlab.studies.records import PieceRecord
@@ -28,7 +26,6 @@ ENVIRONMENT = {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",  # or else a large piece is taken for a leak
     "JAX_ENABLE_X64": "0",
 }
-_MOST_CACHED_PROGRAMS = 5_000
 _SECONDS_BETWEEN_REPORTS = 0.2
 _progress: Any = None
 
@@ -40,27 +37,9 @@ def _configure() -> None:
     import threadpoolctl
 
     threadpoolctl.threadpool_limits(1)  # for libraries that were loaded before the line above
-    # Machine code suits one processor, and a home folder may be shared by many.
-    folder = platformdirs.user_cache_path("basinlab") / "jax" / platform.node()
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and _prepare_cache(folder):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        # An entry that a killed worker left half written only costs a compilation.
-        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+    keep_compiled_programs()
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     jax.config.update("jax_default_matmul_precision", "highest")  # GPUs would drop to 10 bits
-
-
-def _prepare_cache(folder: Path) -> bool:
-    """Empties it when full. JAX's own limit on size reads every entry at each write."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if len(entries := list(folder.iterdir())) > _MOST_CACHED_PROGRAMS:
-            for entry in entries:
-                entry.unlink(missing_ok=True)
-    except OSError:
-        return False
-    return os.access(folder, os.W_OK)
 
 
 def start_local(parent: int, progress: Any) -> None:
