@@ -104,6 +104,20 @@ def test_bad_input_to_the_command_exits_2_with_one_message(command, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_template_runs_with_no_warning_when_one_worker_is_enough(command, tmp_path):
+    brief = (
+        "--set",
+        "replicates=1",
+        "--set",
+        "stages.easy.epochs=1",
+        "--set",
+        "stages.hard.epochs=1",
+    )
+    result = command("run", catalogue.TEMPLATE, *brief, cwd=tmp_path)
+    assert result.returncode == 0
+    assert "Warning" not in result.stderr
+
+
 def test_new_writes_a_study_once_and_list_names_the_built_in_ones(command, tmp_path):
     assert command("new", "mine", cwd=tmp_path).returncode == 0
     assert list(read_study(tmp_path / "mine.toml").arms) == ["curriculum", "shuffled", "direct"]

@@ -3,6 +3,7 @@
 import os
 import queue
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
@@ -58,13 +59,16 @@ class LocalExecutor:
     def _start(self) -> None:
         if LocalExecutor._progress is None:
             LocalExecutor._progress = loky.backend.get_context("loky").Queue()
-        LocalExecutor._pool = loky.get_reusable_executor(
-            self.capacity,
-            timeout=_IDLE_SECONDS,
-            initializer=worker.start_local,
-            initargs=(os.getpid(), LocalExecutor._progress),
-            env=worker.ENVIRONMENT,
-        )
+        with warnings.catch_warnings():
+            # The only jobs then under way are the imports of `head_start`.
+            warnings.filterwarnings("ignore", "Trying to resize an executor")
+            LocalExecutor._pool = loky.get_reusable_executor(
+                self.capacity,
+                timeout=_IDLE_SECONDS,
+                initializer=worker.start_local,
+                initargs=(os.getpid(), LocalExecutor._progress),
+                env=worker.ENVIRONMENT,
+            )
 
     @classmethod
     @contextmanager
