@@ -2,7 +2,7 @@
 
     python benchmarks/breadth.py [NAME...]
 
-For a function, cold is its first call in a new process, imports included, and warm is its second.
+For a function, cold is its first call in a new process, with its imports, and warm is its second.
 For a command, cold is a run with an empty cache of JAX programs, and warm is the next run; warm is
 skipped where cold takes over half a minute. Peers are what a user would otherwise write or call;
 stronger, tuned ones are in the other scripts.
@@ -50,7 +50,9 @@ def scores(subjects):
     import numpy as np
     import pandas as pd
 
-    index = pd.MultiIndex.from_product([range(subjects), "ab", "xyz"], names=["id", "arm", "test"])
+    index = pd.MultiIndex.from_product(
+        [range(subjects), [*"ab"], [*"xyz"]], names=["id", "arm", "test"]
+    )
     frame = index.to_frame(index=False).assign(group=lambda rows: rows["id"] % 3)
     return frame.assign(y=np.random.default_rng(0).normal(size=len(frame)) + (frame["arm"] == "a"))
 

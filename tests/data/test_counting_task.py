@@ -104,3 +104,8 @@ def test_recorded_joint_angles_replace_the_modelled_arm(tmp_path):
     np.testing.assert_allclose(examples.inputs[0, 0], gestures.components(angles, 3)[place], 1e-5)
     with pytest.raises(InputError, match=r"20 rows .* 15 places"):
         task_with(joint_angles=str(path), places=15)
+    path.write_text("\n".join(["Place;a;b;c;d", *(f"{n};{row}" for n, row in enumerate(rows))]))
+    np.testing.assert_array_equal(gestures.read_joint_angles(str(path)), angles)
+    path.write_text("\n".join(rows))
+    with pytest.raises(InputError, match="header row"):
+        gestures.read_joint_angles(str(path))

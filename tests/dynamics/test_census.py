@@ -335,3 +335,10 @@ def test_orbits_at_rest_within_float32_rounding_are_resolved_at_once():
     census = bl.attractors(step, uniform(300, 200), max_steps=100)
     assert not census.unresolved.any()
     np.testing.assert_allclose(census.attractors[0].points[0], centre, atol=1e-4)
+
+
+def test_a_long_orbit_is_the_closed_form_at_every_step():
+    angle, steps = 0.01, 9001
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    path = bl.orbit(lambda x: turn @ x, [1.0, 0.0], steps)
+    np.testing.assert_allclose(path[:, 1], np.sin(angle * np.arange(steps + 1)), atol=1e-9)

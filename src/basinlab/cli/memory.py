@@ -148,7 +148,7 @@ def recall(
 
 
 def _draw_films(result: "Recalled", names: tuple[str, ...], paths: list[Path]) -> None:
-    from basinlab.report.film import film_strips
+    from basinlab.report.film import save_film_strips
 
     captions = [
         f"{name}\n{result.outcome(row)}".replace(", but", ",\nbut")
@@ -156,8 +156,7 @@ def _draw_films(result: "Recalled", names: tuple[str, ...], paths: list[Path]) -
     ]
     for page, path in enumerate(paths):
         rows = slice(page * STRIPS_PER_PICTURE, (page + 1) * STRIPS_PER_PICTURE)
-        figure = film_strips(result.frames[rows], result.images[rows], captions[rows])
-        figure.savefig(path, dpi=110, bbox_inches="tight")
+        save_film_strips(result.frames[rows], result.images[rows], captions[rows], path)
 
 
 def _check_free(path: Path, fix: str) -> None:

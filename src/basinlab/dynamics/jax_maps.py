@@ -96,7 +96,7 @@ class JaxMap(Map):
         program, numbers = (self.program, self.numbers) if double else self._single
         count, tangents = len(arrays[0]), arrays[-1].shape[1] if arrays[-1].ndim == 3 else 1
         # Tracing is only ever asked of a few states, for very long.
-        traces = kernel in (kernels.trace, kernels.long_trace)
+        traces = kernel in (kernels.trace, kernels.long_trace, kernels.long_record)
         laps = 10**9 if traces else steps or (kernels.SEGMENT if kernel is kernels.record else 1)
         extra: list = [shared] if shared else []
         extra += [] if steps is None else [np.int32(steps)]

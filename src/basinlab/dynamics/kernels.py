@@ -125,12 +125,16 @@ def long_trace(ops: Ops, states: Any, tangents: Any) -> tuple:
     return trace(ops, states, tangents, 16 * SEGMENT)
 
 
-def record(ops: Ops, states: Any) -> tuple:
+def record(ops: Ops, states: Any, length: int = SEGMENT) -> tuple:
     def body(x: Any) -> tuple:
         x = ops.apply(x)
         return x, (x,)
 
-    return (ops.scan(body, states, SEGMENT)[1][0].swapaxes(0, 1),)
+    return (ops.scan(body, states, length)[1][0].swapaxes(0, 1),)
+
+
+def long_record(ops: Ops, states: Any) -> tuple:
+    return record(ops, states, 16 * SEGMENT)
 
 
 def roll(ops: Ops, states: Any, reach: Any, steps: Any) -> tuple:

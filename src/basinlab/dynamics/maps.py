@@ -71,8 +71,12 @@ class Map:
         if steps < kernels.SEGMENT:
             parts += [(states := self.iterate(states))[:, None] for _ in range(steps)]
         else:
-            for _ in range(0, steps, kernels.SEGMENT):
-                parts += self.run(kernels.record, parts[-1][:, -1])
+            # Only a long orbit repays compiling a second kernel.
+            kernel = kernels.long_record if steps > 256 * kernels.SEGMENT else kernels.record
+            recorded = 0
+            while recorded < steps:
+                parts += self.run(kernel, parts[-1][:, -1])
+                recorded += parts[-1].shape[1]
         return np.concatenate(parts, axis=1)[:, : steps + 1]
 
 

@@ -1,26 +1,40 @@
-"""Film strips of recall."""
+"""Film strips of recall. Pillow draws them, since a thousand images make dozens of pages."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
+from PIL import Image, ImageDraw, ImageFont
 
-from basinlab.report.exhibits.sheets import show_mosaic
-from basinlab.report.page import new_figure
-from basinlab.stats.plots import literal
+_TILE, _GAP, _LINE = 100, 4, 22  # pixels
 
 
-def film_strips(frames: np.ndarray, ends: np.ndarray, captions: Sequence[str]) -> Figure:
+def _font() -> ImageFont.FreeTypeFont:
+    """Matplotlib's own font covers many scripts; it is found without the cost of the import."""
+    package = find_spec("matplotlib")
+    assert package is not None and package.origin is not None
+    return ImageFont.truetype(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 13)
+
+
+def save_film_strips(
+    frames: np.ndarray, ends: np.ndarray, captions: Sequence[str], path: Path
+) -> None:
     """One row for each image: its first states (n, frames, height, width), then its last."""
-    tiles = np.concatenate([frames, ends[:, None]], axis=1)
+    states = np.concatenate([frames, ends[:, None]], axis=1)
+    tiles = np.rint(255 * states.clip(0, 1)).astype(np.uint8)
     rows, columns, height, width = tiles.shape
-    figure = new_figure(9, 0.7 + 0.75 * rows * min(height / width, 2))
-    ax = figure.subplots()
-    show_mosaic(
-        ax, np.rint(255 * tiles.clip(0, 1)).astype(np.uint8).reshape(-1, height, width), columns
-    )
-    ax.set_xticks(range(columns), [*map(str, range(columns - 1)), "end"])
-    ax.set_yticks(range(rows), [literal(caption) for caption in captions], size=8)
-    ax.yaxis.tick_right()
-    ax.set(xlabel="steps", anchor="W")
-    return figure
+    size = [max(1, round(_TILE * side / max(height, width))) for side in (width, height)]
+    across, down, font = max(size[0], 3 * _LINE) + _GAP, max(size[1], 3 * _LINE) + _GAP, _font()
+    words = max(font.getlength(line) for caption in captions for line in caption.splitlines())
+    page = Image.new("L", (columns * across + int(words) + 4 * _GAP, rows * down + _LINE), "white")
+    draw = ImageDraw.Draw(page)
+    for column, name in enumerate([*(f"step {step}" for step in range(columns - 1)), "end"]):
+        draw.text((column * across + _GAP, _GAP), name, "black", font)
+    for row, caption in enumerate(captions):
+        top = _LINE + row * down
+        for column, tile in enumerate(tiles[row]):
+            enlarged = Image.fromarray(tile).resize((size[0], size[1]), Image.Resampling.NEAREST)
+            page.paste(enlarged, (column * across + _GAP, top))
+        draw.text((columns * across + 2 * _GAP, top + down // 2), caption, "black", font, "lm")
+    page.save(path, compress_level=1)

@@ -22,6 +22,10 @@ class Scores:
     def __init__(self, study: Study, results: pd.DataFrame, name: str):
         self.study, self.name = study, name
         self.frame = results[~results[EXCLUDED]].astype({name: float})
+        # Each cell numbers its replicates from 1, but they are different subjects.
+        for factor in study.vary:
+            whose = f"{factor} " + self.frame[factor].astype(str)
+            self.frame[SUBJECT] = self.frame[SUBJECT].astype(str) + ", " + whose
         self._fitted: dict[str, stats.Anova] = {}
 
     def level(self, factor: str, spelt: object) -> Level:

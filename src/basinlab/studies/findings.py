@@ -23,12 +23,16 @@ def answer(headline: dict[str, Any], alpha: float, cells: int) -> str:
     for (arm, relation), names in tests.items():
         arms[relation, f" ({' and '.join(names)})" if names else ""].append(f"“{arm}”")
     clauses = [
-        f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} {relation} "
+        f"{_listed(names)} {'is' if len(names) == 1 else 'are'} {relation} "
         f"“{rows[0]['control']}”{where}"
         for (relation, where), names in arms.items()
     ]
     start = "In" if cells == 1 else f"Averaged over {cells:,} cells, in"
     return f"{start} {headline['label']}, {'; '.join(clauses)}." if clauses else ""
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def in_figures(

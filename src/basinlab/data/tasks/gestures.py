@@ -41,7 +41,9 @@ def read_joint_angles(file: str) -> np.ndarray:
     if Path(file).suffix.lower() == ".npy":
         angles = read_arrays(file)["inputs"].astype(float)
     else:
-        table = read_table(file)
+        table = read_table(file, optional=["place"]).drop(columns="place", errors="ignore")
+        if not any(character.isalpha() for name in table for character in name):
+            raise InputError(f"{file} needs a header row that names the joints.")
         angles = np.column_stack([to_numbers(table[name]) for name in table])
     if angles.ndim != 2 or not np.isfinite(angles).all():
         raise InputError(f"{file} must hold a number for every joint, in one row for each place.")

@@ -75,6 +75,8 @@ class ImageTask(Task):
         self.classes = tuple(sorted(set(images.labels or ())))
         self.image_shape = images.pixels.shape[1:]
         self.description, self.notes = kept.description, kept.notes
+        if settings.count:
+            self.description += f" Each replicate trains on {settings.count:,} of them."
         self.fingerprint = images.fingerprint
         if settings.part == "unseen" and not settings.held_out:
             raise InputError("part = 'unseen' needs held_out above 0.")

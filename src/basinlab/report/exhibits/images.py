@@ -12,7 +12,7 @@ from basinlab.report.exhibits.likeness import twins
 from basinlab.report.exhibits.oscillations import restless_orbits
 from basinlab.report.exhibits.sheets import Sheet, show_mosaic
 from basinlab.report.page import Picture, Section, Widget, new_figure
-from basinlab.report.words import network_name, spread
+from basinlab.report.words import network_name, spread, twins_or_cells
 from basinlab.stats.plots import OKABE_ITO, literal
 from basinlab.studies.records import read_text
 from basinlab.studies.run import Run, Shown
@@ -26,7 +26,7 @@ _FRAMES = 12
 
 def recall(run: Run, shown: list[Shown]) -> Section:
     shown = [one for one in shown if one.measure == shown[0].measure]
-    first_test = spread([one for one in shown if one.test == shown[0].test], _MOST_NETWORKS)
+    first_test = twins_or_cells([one for one in shown if one.test == shown[0].test], _MOST_NETWORKS)
     steerable = spread(shown, _MOST_STEERABLE)
     pictures = [*damage_curves(run, shown[0].measure), _prepared(first_test[-1])]
     pictures += [_gallery(one) for one in first_test if len(one.arrays["attractors"])]
