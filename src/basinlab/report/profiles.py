@@ -16,6 +16,8 @@ def draw(run: Run) -> list[Picture]:
             name = "-".join([score, "by", x, *lines])
             if name in drawn or means.empty or means["mean"].isna().all():
                 continue
+            if pictures and means["mean"].nunique() == 1:
+                continue  # a flat line says no more than the table does
             drawn.add(name)
             figure = new_figure(4.8 if lines else 4.2, 3.3 if lines else 2.9)
             draw_means(means, x, lines, score, figure.subplots())

@@ -28,6 +28,12 @@ def interval(low: float, high: float) -> str:
     return "-" if math.isnan(low) else f"[{number(low)}, {number(high)}]"
 
 
+def _statistic(value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    return f"{value:.2f}" if abs(value) < 1e7 else f"{value:.2e}"
+
+
 def _df(row: Mapping) -> str:
     epsilon = row["epsilon_gg"]
     return ", ".join(f"{row[df] * epsilon:.2f}".removesuffix(".00") for df in ("df1", "df2"))
@@ -35,7 +41,7 @@ def _df(row: Mapping) -> str:
 
 _EFFECT_COLUMNS: dict[str, Callable[[Mapping], str]] = {
     "df": _df,
-    "F": lambda row: "-" if math.isnan(row["F"]) else f"{row['F']:.2f}",
+    "F": lambda row: _statistic(row["F"]),
     "p": lambda row: share(row["p_gg"]),
     "eta2 p": lambda row: share(row["eta2_partial"]),
     "eta2 G": lambda row: share(row.get("eta2_generalized", math.nan)),
@@ -49,7 +55,7 @@ _EFFECT_COLUMNS: dict[str, Callable[[Mapping], str]] = {
 _CONTRAST_COLUMNS: dict[str, Callable[[Mapping], str]] = {
     "estimate": lambda row: number(row["estimate"]),
     "95% interval": lambda row: interval(row["trusted_low"], row["trusted_high"]),
-    "t": lambda row: "-" if math.isnan(row["t"]) else f"{row['t']:.2f}",
+    "t": lambda row: _statistic(row["t"]),
     "df": lambda row: str(row["df"]),
     "p": lambda row: share(row["p"]),
     "perm. p": _EFFECT_COLUMNS["perm. p"],

@@ -49,7 +49,8 @@ def in_figures(
         any("cells" in claim for claim in claims) or not any(r["control"] for _, r in rows)
     ):
         sentences = [
-            f"{claim['verdict'].capitalize()}: {claim['text']} Here, {claim['ours'].rstrip('.')}."
+            f"{claim['verdict'].capitalize()}: {claim['text']} "
+            f"({claim['score']}: {claim['ours'].rstrip('.')})"
             for claim in claims[:_MOST_FINDINGS]
         ]
     else:
