@@ -8,7 +8,7 @@ from basinlab.studies.run import Run
 
 
 def draw(run: Run) -> list[Picture]:
-    pictures = []
+    pictures: list[Picture] = []
     for score, analysis in run.summary["analysis"].items():
         drawn = set()
         for profile in analysis["profiles"]:
