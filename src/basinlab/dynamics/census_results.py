@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from basinlab.dynamics.storage import Saveable
-from basinlab.dynamics.wording import counted, plain, state_text, table_text
+from basinlab.dynamics.wording import plain, state_text, table_text
+from basinlab.errors import counted
 
 if TYPE_CHECKING:
     import pandas as pd

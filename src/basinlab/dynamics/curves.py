@@ -16,7 +16,7 @@ from basinlab.dynamics.solvers import residuals
 from basinlab.dynamics.steps import under
 from basinlab.dynamics.storage import Saveable
 from basinlab.dynamics.systems import as_map
-from basinlab.dynamics.wording import counted
+from basinlab.errors import counted
 
 if TYPE_CHECKING:
     import pandas as pd

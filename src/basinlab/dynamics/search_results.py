@@ -11,7 +11,8 @@ import numpy as np
 from basinlab.dynamics import solvers, stability, threads
 from basinlab.dynamics.deferred import Deferred, check_fits
 from basinlab.dynamics.storage import Saveable
-from basinlab.dynamics.wording import counted, plain, state_text, table_text
+from basinlab.dynamics.wording import plain, state_text, table_text
+from basinlab.errors import counted
 
 if TYPE_CHECKING:
     import pandas as pd

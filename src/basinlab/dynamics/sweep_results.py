@@ -10,7 +10,8 @@ import numpy as np
 from basinlab.dynamics.bifurcations import Bifurcation
 from basinlab.dynamics.census_results import Census
 from basinlab.dynamics.storage import Saveable
-from basinlab.dynamics.wording import counted, state_text, table_text
+from basinlab.dynamics.wording import state_text, table_text
+from basinlab.errors import counted
 
 if TYPE_CHECKING:
     import pandas as pd

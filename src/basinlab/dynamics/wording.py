@@ -5,10 +5,6 @@ from typing import Any
 import numpy as np
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def state_text(state: np.ndarray) -> str:
     numbers = [f"{0.0 if abs(value) < 1e-14 else value:.5g}" for value in state[:3]]
     return f"({', '.join(numbers)}{', ...' if len(state) > 3 else ''})"

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from basinlab.data.images import ImageSet, load_images
-from basinlab.data.images.wording import count, some
-from basinlab.errors import InputError
+from basinlab.data.images.wording import some
+from basinlab.errors import InputError, counted
 from basinlab.memory.recalling import as_numbers, recall
 from basinlab.networks.memory import Memory, fingerprints_of
 from basinlab.training.storing import Storing
@@ -55,7 +55,7 @@ def store(
     memory = Memory(network.encoder, network.decoder, network.image_shape, images.names, prints)
     if lost := not_stored(memory, images):
         warnings.warn(
-            f"{count(len(lost), 'image')} of {len(images):,} did not become an attractor: "
+            f"{counted(len(lost), 'image')} of {len(images):,} did not become an attractor: "
             f"{some(lost)}. They may be nearly equal to others, or need more updates or weights.",
             NotStoredWarning,
             stacklevel=2,

@@ -1,7 +1,6 @@
 """The networks that a study can name, and their first weights."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -18,8 +17,6 @@ from basinlab.settings import Settings
 from basinlab.usercode import Code, UserCode
 
 Units = Annotated[int, Field(ge=1, le=100_000)]
-# Builds a network from a random generator. Given None, it builds one that only has the shapes.
-Builder = Callable[[np.random.Generator | None], Any]
 
 
 class Blueprint(Settings):
@@ -28,7 +25,8 @@ class Blueprint(Settings):
     weight_scale: NonNegativeFloat | None = None
 
     @abstractmethod
-    def build(self, inputs: int, outputs: int, rng: np.random.Generator | None) -> Any: ...
+    def build(self, inputs: int, outputs: int, rng: np.random.Generator | None) -> Any:
+        """Given no generator, builds a network that only has the shapes."""
 
     def _draw(self, rng: np.random.Generator | None, *shape: int) -> np.ndarray:
         if rng is None:

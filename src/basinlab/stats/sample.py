@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from basinlab.errors import InputError, suggest
+from basinlab.errors import InputError, counted, suggest
 from basinlab.stats.columns import (
     read_factor,
     read_labels,
@@ -101,7 +101,7 @@ def gather(
     if not present.any():
         raise InputError(f"The score '{dv}' has no values.")
     if not present.all():
-        notes.append(f"Left out {_count((~present).sum(), 'row')} with no '{dv}'.")
+        notes.append(f"Left out {counted((~present).sum(), 'row')} with no '{dv}'.")
         person, cell, scores = person[present], cell[present], scores[present]
     matrix, complete = _tabulate(person, cell, scores, len(pairs), cells, notes)
     if not complete.any():
@@ -117,7 +117,7 @@ def gather(
             refuse_respelled([labels[i] for i in np.unique(label_of[~complete])])
         more = len(dropped) - NAMED_SUBJECTS
         names = "; ".join(dropped[:NAMED_SUBJECTS]) + (f"; and {more:,} more" if more > 0 else "")
-        notes.append(f"Dropped {_count(len(dropped), 'subject')} with a missing cell: {names}.")
+        notes.append(f"Dropped {counted(len(dropped), 'subject')} with a missing cell: {names}.")
 
     sizes = np.bincount(group_of[complete], minlength=groups)
     _check_groups(sizes, between_factors, notes[-1] if dropped else "")
@@ -199,7 +199,7 @@ def _tabulate(
         counts, sums = counts[full], sums[full]
     if (counts > 1).any():
         notes.append(
-            f"Averaged repeated rows in {_count((counts > 1).sum(), 'cell')} "
+            f"Averaged repeated rows in {counted((counts > 1).sum(), 'cell')} "
             f"(up to {counts.max():,} rows for one subject in one condition)."
         )
     return sums / counts, complete
@@ -217,7 +217,7 @@ def _explain_no_subject(person: np.ndarray, cell: np.ndarray, within: Sequence[F
     return (
         "No subject has a score in every within-subject cell. The rarest is "
         f"{describe(cell_levels(within, int(counts.argmin())))}, with "
-        f"{_count(counts.min(), 'row')}. Check that the levels are spelled alike throughout."
+        f"{counted(counts.min(), 'row')}. Check that the levels are spelled alike throughout."
     )
 
 
@@ -233,7 +233,3 @@ def _check_groups(sizes: np.ndarray, between: Sequence[Factor], dropped: str) ->
             "With one subject per group there is no way to estimate the error. "
             f"At least two are needed. {dropped}".strip()
         )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from basinlab.errors import InputError
+from basinlab.errors import InputError, counted
 
 from .catalogue import Catalogue, Entry, Eyes
-from .wording import count, some
+from .wording import some
 
 EMOTIONS = ("neutral", "anger", "contempt", "disgust", "fear", "happy", "sadness", "surprise")
 IMAGES_FOLDER = "cohn-kanade-images"
@@ -54,12 +54,11 @@ def catalogue(root: Path, files: dict[str, Path], annotations: list[Path]) -> Ca
     if not labels:
         notes.append("No Emotion folder was found, so the images have no labels.")
     if unlabelled:
-        notes.append(
-            f"Left out {count(len(unlabelled), 'sequence')} without an emotion: {some(unlabelled)}."
-        )
+        sequences_left = counted(len(unlabelled), "sequence")
+        notes.append(f"Left out {sequences_left} without an emotion: {some(unlabelled)}.")
     if borrowed:
         notes.append(
-            f"Used the nearest frame's landmarks for {count(len(borrowed), 'frame')} that had "
+            f"Used the nearest frame's landmarks for {counted(len(borrowed), 'frame')} that had "
             f"none: {some(borrowed)}."
         )
     if "contempt" in labels.values():

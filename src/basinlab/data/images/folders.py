@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from basinlab.errors import InputError
+from basinlab.errors import InputError, counted
 
 from . import ckplus, label_table
 from .catalogue import Catalogue, Entry, Eyes
 from .decoding import is_image
 from .patterns import NamePattern
-from .wording import count, some
+from .wording import some
 
 MAX_FILES = 500_000
 TABLE_LEVELS = 2  # how far above an image its table is looked for
@@ -85,7 +85,7 @@ def _listed(table: Path, files: dict[str, Path]) -> tuple[list[Entry], list[str]
     entries = label_table.join(table, rows, files)
     if absent := [entry.name for entry in entries if not entry.path.is_file()]:
         raise InputError(
-            f"{table} lists {count(len(absent), 'file')} not found: {some(absent)}. "
+            f"{table} lists {counted(len(absent), 'file')} not found: {some(absent)}. "
             "Paths count from the table's folder."
         )
     listed = {_absolute(entry.path) for entry in entries}
@@ -154,7 +154,7 @@ def _is_data(path: Path, pattern: NamePattern | None = None) -> bool:
 
 
 def _skipped(names: list[str], noun: str, why: str) -> list[str]:
-    return [f"Skipped {count(len(names), noun)} {why}: {some(names)}."] if names else []
+    return [f"Skipped {counted(len(names), noun)} {why}: {some(names)}."] if names else []
 
 
 def _by_pattern(

@@ -8,10 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from basinlab.errors import InputError
+from basinlab.errors import InputError, counted
 
 from . import grouping
-from .wording import count
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +75,7 @@ class ImageSet:
         def pick(values: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(values[row] for row in rows)
 
-        part = "" if len(rows) == len(self) else f"{count(len(rows), 'image')} out of "
+        part = "" if len(rows) == len(self) else f"{counted(len(rows), 'image')} out of "
         return ImageSet(
             self.pixels[rows],
             pick(self.names),

@@ -9,14 +9,14 @@ from typing import Literal
 
 import numpy as np
 
-from basinlab.errors import InputError, suggest
+from basinlab.errors import InputError, counted, suggest
 
 from . import arrays, folders, grouping, synthetic
 from .catalogue import Catalogue, Entry, Names, Size, as_list, choose, with_one_spelling
 from .image_set import ImageSet
 from .patterns import NamePattern
 from .preparation import prepare_files
-from .wording import count, some
+from .wording import some
 
 Source = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | np.ndarray
 
@@ -76,9 +76,9 @@ def load_images(
     notes += _duplicate_notes(pixels, entries)
 
     persons = _column(entries, "person")
-    who = f" of {count(len(set(persons)), 'person', 'people')}" if persons else ""
+    who = f" of {counted(len(set(persons)), 'person', 'people')}" if persons else ""
     description = (
-        f"{count(len(entries), 'image')}{who} {catalogue.origin}, "
+        f"{counted(len(entries), 'image')}{who} {catalogue.origin}, "
         f"{height}x{width} grey pixels{how}."
     )
     pixels.flags.writeable = False
@@ -132,21 +132,21 @@ def _from_files(
     pixels, done = prepare_files(entries, size, detect=align == "detect")
     unknown = [entry.name for entry in entries if not entry.eyes]
     if given := len(entries) - len(unknown):
-        notes.append(f"Levelled and cropped {count(given, 'image')} by the eyes given for them.")
+        notes.append(f"Levelled and cropped {counted(given, 'image')} by the eyes given for them.")
     if not unknown:
         return pixels, entries, ", aligned by the eyes"
     if align != "detect":
         why = "align is 'none'" if align == "none" else "no eye positions were given"
         which = f": {some(unknown)}" if given else ""
         notes.append(
-            f"Did not align {count(len(unknown), 'image')}, as {why}; those of another size were "
+            f"Did not align {counted(len(unknown), 'image')}, as {why}; those of another size were "
             f"cropped to the centre and resized{which}."
         )
         return pixels, entries, f", {len(unknown):,} of them not aligned" if given else ""
     failed = [entry.name for entry in compress(entries, ~done)]
     if not done.any():
         raise InputError(f"The detector found no face in {some(failed)}. Use align='none'.")
-    notes.append(f"The detector found the eyes in {count(len(unknown) - len(failed), 'image')}.")
+    notes.append(f"The detector found the eyes in {counted(len(unknown) - len(failed), 'image')}.")
     how = ", aligned by the eyes"
     if failed:
         notes.append(f"Left out, as the detector found no face: {', '.join(failed)}.")
@@ -173,6 +173,6 @@ def _duplicate_notes(pixels: np.ndarray, entries: list[Entry]) -> list[str]:
         for group in groups
     ]
     return [
-        f"Found {count(len(groups), 'group')} of duplicates, each kept on one side of any split: "
+        f"Found {counted(len(groups), 'group')} of duplicates, each kept on one side of any split: "
         f"{some(words, 20)}."
     ]

@@ -9,10 +9,6 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def some(names: Iterable[object], shown: int = 5) -> str:
     """The first few names, and how many more there are."""
     words = [str(name) for name in names]
