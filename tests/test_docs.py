@@ -8,7 +8,7 @@ import pytest
 
 import basinlab as bl
 from basinlab.cli import app
-from basinlab.settings import Settings
+from basinlab.common.settings import Settings
 from basinlab.studies.spec import Study
 
 ROOT = Path(__file__).parents[1]

@@ -1,4 +1,4 @@
-"""The error types that every package shares, and phrases for their messages."""
+"""The error types that every package shares, and a hint for their messages."""
 
 import difflib
 from collections.abc import Iterable
@@ -10,10 +10,6 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that had to stop for a reason other than its input. What it finished is saved."""
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def suggest(name: object, valid: Iterable[object]) -> str:

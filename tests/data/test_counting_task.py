@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from basinlab.common.seeds import Seeds
 from basinlab.data.tasks import Files, gestures
 from basinlab.data.tasks.counting import Counting, said
 from basinlab.errors import InputError
-from basinlab.seeds import Seeds
 
 SEEDS = Seeds(0, "", 1)
 

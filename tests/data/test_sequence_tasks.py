@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from basinlab.common.seeds import Seeds
 from basinlab.data.tasks import Files
 from basinlab.data.tasks.array_files import Arrays
 from basinlab.data.tasks.generated import FlipFlop, Function, NeuroGym
 from basinlab.data.tasks.sequences import as_sequences
 from basinlab.errors import InputError
-from basinlab.seeds import Seeds
 
 SEEDS = Seeds(0, "", 1)
 X = np.arange(24.0).reshape(4, 3, 2)
@@ -51,7 +51,7 @@ def test_one_class_for_a_sequence_counts_at_its_last_step():
         ({"inputs": X, "targets": X, "lengths": [1, 2, 3, 4]}, "from 1 to 3"),
         ({"inputs": X, "targets": X, "mask": np.ones(4)}, "mask must"),
         ({"inputs": X, "targets": X, "mask": np.zeros((4, 3))}, "leaves no target"),
-        ({"inputs": X, "targets": np.array([{}], object)}, "cannot be read as numeric"),
+        ({"inputs": X, "targets": np.array([{}], object)}, "holds Python objects"),
     ],
 )
 def test_a_bad_file_is_explained(arrays, message, tmp_path):

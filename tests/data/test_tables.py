@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from basinlab.data import tables
-from basinlab.data.tables import read_table, to_numbers, write_table
+from basinlab.data.matrices import read_matrix
+from basinlab.data.numerals import to_numbers
+from basinlab.data.tables import read_table, write_table
 from basinlab.errors import InputError
 
 CLEAN = "id,group,score\n001,NA,1.5\n002,None,1200.25\n003,None,-3\n"
@@ -169,3 +171,37 @@ def test_what_is_written_is_read_back(tmp_path_factory, texts, number):
     frame = read_table(path)
     assert list(frame["text"]) == texts
     assert set(to_numbers(frame["number"])) == {number}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda values, path: np.savetxt(path, values),
+        lambda values, path: np.savetxt(path, values, delimiter=",", header="my states"),
+        lambda values, path: pd.DataFrame(values).to_csv(path),
+        lambda values, path: pd.DataFrame(values).to_csv(path, index=False),
+        lambda values, path: pd.DataFrame(values).add_prefix("h").sort_index(axis=1).to_csv(path),
+        lambda values, path: pd.DataFrame(values).to_csv(
+            path, sep=";", decimal=",", header=False, index=False
+        ),
+    ],
+)
+def test_a_matrix_reads_back_however_it_was_saved(tmp_path, save, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(rng.integers(2, 9), rng.integers(3, 14))) * 10.0 ** rng.integers(
+        -7, 3
+    )
+    save(values, tmp_path / "states.csv")
+    assert (read_matrix(tmp_path / "states.csv") == values).all()
+
+
+def test_a_first_state_of_0_1_is_never_dropped_as_a_header(tmp_path):
+    (path := tmp_path / "states.csv").write_text("0,1\n1,0\n0.5,0.5\n")
+    assert read_matrix(path).tolist() == [[0, 1], [1, 0], [0.5, 0.5]]
+    path.write_text("0,1\n0.5,0.5\n")
+    with pytest.raises(InputError, match="or the header that pandas writes"):
+        read_matrix(path)
+    path.write_text("a,b\n0.5,0.5\n0.5,\n1,1\n")
+    with pytest.raises(InputError, match=r"Row 3 .* 2 numbers"):
+        read_matrix(path)

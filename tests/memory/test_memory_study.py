@@ -6,10 +6,10 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 import basinlab as bl
+from basinlab.common.seeds import Seeds
 from basinlab.data.tasks.base import Files
 from basinlab.data.tasks.pictures import Images
 from basinlab.networks import Hopfield, NearestNeighbour
-from basinlab.seeds import Seeds
 from basinlab.studies.catalogue import find
 
 

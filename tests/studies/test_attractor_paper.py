@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import basinlab as bl
+from basinlab.common.seeds import Seeds
 from basinlab.errors import InputError
 from basinlab.networks.base import named_weights
 from basinlab.networks.storage import load
 from basinlab.report.exhibits.lines import cobwebs
-from basinlab.seeds import Seeds
 from basinlab.studies.piece import run_piece
 from basinlab.studies.plan import make_plan
 from basinlab.studies.reading import read_study

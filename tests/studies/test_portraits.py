@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
+from basinlab.common.seeds import Seeds
 from basinlab.data.tasks import Files
 from basinlab.data.tasks.points import Points
 from basinlab.errors import InputError
 from basinlab.networks import Autoassociator, Layer
-from basinlab.seeds import Seeds
 from basinlab.studies.measures.base import Trial
 from basinlab.studies.measures.neuron import Neuron, closed_form_slope
 from basinlab.studies.measures.portrait import Portrait

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from basinlab import dynamics
+from basinlab.common.seeds import Seeds
 from basinlab.data.images import ImageSet
 from basinlab.data.tasks.pictures import Images, ImageTask
 from basinlab.networks import Autoassociator, Layer
 from basinlab.report.exhibits.oscillations import oscillations
-from basinlab.seeds import Seeds
 from basinlab.studies.measures.base import Trial
 from basinlab.studies.measures.films import films
 from basinlab.studies.measures.likeness import label_strengths, twins

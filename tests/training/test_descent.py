@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from basinlab.examples import Examples, reshuffled
+from basinlab.common.examples import Examples, reshuffled
 from basinlab.networks import blueprints
 from basinlab.networks.base import named_weights
 from basinlab.training import autoassociation, controls

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from basinlab.examples import Examples, reshuffled
+from basinlab.common.examples import Examples, reshuffled
 from basinlab.networks import Elman, unroll
 from basinlab.training.general import JaxEnsemble
 from basinlab.training.lanes.ensemble import LaneEnsemble

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from basinlab.compile_cache import keep_compiled_programs
+from basinlab.common.compile_cache import keep_compiled_programs
+from basinlab.common.files import check_writable, write_atomically
 from basinlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -98,10 +99,7 @@ def _check_outputs(report: Path | None, save: Path | None, overwrite: bool, read
     for path in filter(None, (report, save)):
         if path.resolve() in taken:
             raise InputError(f"{path} is named twice in this command. Choose another name.")
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
+        check_writable(path, overwrite=overwrite, otherwise="add --overwrite")
         taken.add(path.resolve())
 
 
@@ -110,8 +108,6 @@ def _deliver(
 ) -> None:
     import json
     import sys
-
-    from basinlab.files import write_atomically
 
     if as_json:
         print(json.dumps({"format": 1, **subject.settings, **result.to_dict()}, allow_nan=False))

@@ -1,23 +1,19 @@
-"""Reads the model, starts and inputs of `basinlab attractors` and `basinlab fixed-points`."""
+"""The starts and inputs that `basinlab attractors` and `fixed-points` give a model."""
 
-import pickle
 import re
-import zipfile
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import safetensors
 
 from basinlab import dynamics
+from basinlab.cli.model_files import read_model
+from basinlab.common.wording import some
+from basinlab.data import archives
 from basinlab.dynamics.checks import as_input, as_starts
 from basinlab.errors import InputError
-
-TORCH_FILES = (".pt", ".pth", ".ckpt", ".bin")
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ def read_subject(
     nonlinearity: str | None,
     prefix: str | None,
 ) -> Subject:
-    step, model = _read_model(path, nonlinearity, prefix)
+    step, model = read_model(path, nonlinearity, prefix)
     inputs: list = [None]
     if model["inputs"] is not None:
         given: list = [_parse_input(text) for text in input_texts or []] or [
@@ -88,79 +84,6 @@ def read_subject(
     return Subject(path.name, step, starts, inputs, settings)
 
 
-def _read_model(path: Path, nonlinearity: str | None, prefix: str | None) -> tuple[Any, dict]:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    step: Any
-    weights = _read_torch(path) if path.suffix.lower() in TORCH_FILES else _read_safetensors(path)
-    if weights is None:
-        from basinlab import networks
-
-        if nonlinearity or prefix:
-            raise InputError(f"{path} describes itself. Drop --nonlinearity and --prefix.")
-        step = networks.load(path)
-        recurrent = isinstance(step, networks.Recurrent)
-        if not recurrent and not isinstance(step, networks.Autoassociator):
-            raise InputError(f"{path} holds a {type(step).__name__}, which has no dynamics.")
-        return step, {
-            "kind": type(step).__name__,
-            "states": len(step.initial_state()) if recurrent else step.n_inputs,
-            "inputs": step.n_inputs if recurrent else None,
-        }
-    chosen = (nonlinearity or "tanh").lower()
-    step = dynamics.from_state_dict(weights, nonlinearity=chosen, prefix=prefix)
-    stack = step.function
-    layers = f"{len(stack.layers)}-layer " * (len(stack.layers) > 1)
-    model = {
-        "kind": f"{layers}PyTorch {stack.kind}",
-        "states": step.n_states,
-        "inputs": step.n_inputs,
-    }
-    if stack.kind == "RNN":
-        model["nonlinearity"] = chosen
-    elif nonlinearity:
-        raise InputError(f"--nonlinearity is for an nn.RNN, but {path} holds an nn.{stack.kind}.")
-    return step, model
-
-
-def _read_safetensors(path: Path) -> dict | None:
-    """None for a network saved by basinlab."""
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            if "basinlab" in (file.metadata() or {}):
-                return None
-        # Unlike "numpy", "flax" reads bfloat16.
-        with safetensors.safe_open(path, "flax") as file, jax.enable_x64(True):
-            names = file.keys()
-            return {name: np.asarray(file.get_tensor(name), np.float64) for name in names}
-    except safetensors.SafetensorError as error:
-        raise InputError(
-            f"{path} is not a safetensors file ({error}). Give a network saved by basinlab, or a "
-            "PyTorch state dict as .safetensors or .pt."
-        ) from error
-
-
-def _read_torch(path: Path) -> dict:
-    from basinlab.dynamics.torch_models import torch
-
-    try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
-        raise InputError(
-            f"{path} is not a plain state dict, and nothing else is loaded because it could run "
-            "code. Save it with torch.save(model.state_dict(), path)."
-        ) from error
-
-    def flat(value: Any, name: str) -> dict:
-        # A checkpoint keeps the state dict under a key, beside the optimiser's state.
-        if not isinstance(value, Mapping):
-            return {name: value} if torch.is_tensor(value) else {}
-        parts = [flat(item, f"{name}.{key}".lstrip(".")) for key, item in value.items()]
-        return {key: tensor for part in parts for key, tensor in part.items()}
-
-    return flat(content, "")
-
-
 def _parse_input(text: str) -> list[float]:
     try:
         return [float(word) for word in re.split(r"\s*,\s*|\s+", text.strip(" []()"))]
@@ -171,10 +94,8 @@ def _parse_input(text: str) -> list[float]:
 
 
 def _read_starts(path: Path, width: int) -> np.ndarray:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    array = _read_array(path) if path.suffix.lower() in (".npy", ".npz") else _read_rows(path)
-    if array.ndim > 2 and np.prod(array.shape[1:]) == width:  # images
+    array = _read_array(path)
+    if array.shape[-1:] != (width,) and np.prod(array.shape[1:]) == width:  # images
         array = array.reshape(len(array), width)
     if array.size and array.shape[-1:] != (width,):
         raise InputError(
@@ -185,51 +106,15 @@ def _read_starts(path: Path, width: int) -> np.ndarray:
 
 
 def _read_array(path: Path) -> np.ndarray:
-    try:
-        loaded = np.load(path, allow_pickle=False)
-        arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path} is not a NumPy array of numbers. Save it with numpy.save."
-        ) from error
-    if len(arrays) != 1 and "starts" not in arrays:
-        raise InputError(f"{path} holds {', '.join(arrays) or 'nothing'}; name one array 'starts'.")
-    return arrays["starts"] if "starts" in arrays else next(iter(arrays.values()))
+    if path.suffix.lower() not in archives.EXTENSIONS:
+        from basinlab.data.matrices import read_matrix  # pandas is slow to import
 
-
-def _read_rows(path: Path) -> np.ndarray:
-    """Rows of numbers. Lines of text above them are a title or a header."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Give starts as .npy, .npz or .csv.") from None
-    rows: list[list[float]] = []
-    header: list[str] = []
-    for number, line in enumerate(lines, 1):
-        # Between semicolons or tabs, a comma is a decimal mark.
-        line = line.replace(",", ".") if re.search("[;\t]", line) else line
-        words = re.split(
-            r" *[,;\t] *| +", line.replace('"', "").replace("−", "-").strip().rstrip(",;")
-        )
-        numbers = [float(word) for word in words if _NUMBER.fullmatch(word)]
-        if words == [""]:
-            continue
-        if not rows and len(numbers) < len(words) / 2:
-            header = words
-            continue
-        if not rows and words == [str(column) for column in range(len(words))]:
-            continue  # the header that pandas writes
-        if len(numbers) != len(words) or (rows and len(numbers) != len(rows[0])):
-            raise InputError(
-                f"Line {number} of {path} should hold {len(rows[0] if rows else words)} numbers "
-                f"and nothing else, but reads '{line[:60]}'."
-            )
-        rows.append(numbers)
-    names = [match for name in header if (match := re.fullmatch(r"(\D+)(\d+)", name))]
-    if rows and len(names) == len(rows[0]) and len({name[1] for name in names}) == 1:
-        # Columns such as h0, h1, h10, h2 may have been sorted as text.
-        return np.array(rows)[:, np.argsort([int(name[2]) for name in names], kind="stable")]
-    return np.array(rows)
+        return read_matrix(path)
+    with archives.opened_arrays(path, "starts") as arrays:
+        names = [name for name in arrays if name.lower() == "starts"] or list(arrays)
+        if len(names) != 1:
+            raise InputError(f"{path} holds {some(names) or 'nothing'}; name one array 'starts'.")
+        return arrays[names[0]]
 
 
 def _draw_starts(step: Any, model: dict, count: int, seed: int) -> tuple[np.ndarray, str]:

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from basinlab.compile_cache import keep_compiled_programs
+from basinlab.cli.printing import say
+from basinlab.common.compile_cache import keep_compiled_programs
+from basinlab.common.files import check_writable, numbered
 from basinlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,7 +52,7 @@ def store(
     from basinlab.memory.storing import not_stored
 
     keep_compiled_programs()
-    _check_free(out, "Choose another name for --out, or delete it first.")
+    check_writable(out)
     found = load_images(
         images[0] if len(images) == 1 else images,
         pattern=pattern,
@@ -65,7 +67,7 @@ def store(
             "--supervised needs at least two labels. Give them in labels.csv, with --pattern, or "
             "as a subfolder for each label."
         )
-    _say(found.description, *found.notes)
+    say(found.description, *found.notes)
     began, console = time.perf_counter(), Console(stderr=True)
     with (
         Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
@@ -83,7 +85,7 @@ def store(
     seconds = time.perf_counter() - began
     networks.save(replace(network, align="none" if align == "none" else "auto"), out)
     lost = not_stored(network, found)
-    _say(
+    say(
         f"Stored {len(found) - len(lost):,} of {len(found):,} as stable attractors, in "
         f"{network.n_weights:,} weights and {seconds:.0f} s.",
         *(f"Not stored: {name}" for name in lost),
@@ -102,7 +104,6 @@ def recall(
     as_json: Annotated[bool, typer.Option("--json", help="Print the outcomes as JSON.")] = False,
 ) -> None:
     """Let damaged images settle, and write what they became, with film strips."""
-    import itertools
     import json
 
     from basinlab import memory, networks
@@ -117,15 +118,13 @@ def recall(
         align=align or network.align,
     )
     result = memory.recall(network, found, max_steps=max_steps)
-    if out is None:
-        names = itertools.chain(["recalled"], (f"recalled-{n}" for n in itertools.count(2)))
-        out = next(Path(name) for name in names if not Path(name).exists())
+    out = out or next(path for path in numbered(Path("recalled")) if not path.exists())
     films = [
         out / f"film-strip{f'-{page + 1}' if len(found) > STRIPS_PER_PICTURE else ''}.png"
         for page in range(-(-len(found) // STRIPS_PER_PICTURE))
     ]
     for film in films:
-        _check_free(film, "Choose another folder for --out.")
+        check_writable(film, otherwise="another folder for --out")
     written = write_images(result.images, out, [f"recalled-{name}" for name in found.names])
     _draw_films(result, found.names, films)
     if as_json:
@@ -143,8 +142,8 @@ def recall(
         ]
         typer.echo(json.dumps({"format": 1, "images": rows}, indent=2))
         return
-    _say(*(f"{name}: {result.outcome(row)}" for row, name in enumerate(found.names)))
-    _say(f"Wrote the end states and their film strips to {out}.")
+    say(*(f"{name}: {result.outcome(row)}" for row, name in enumerate(found.names)))
+    say(f"Wrote the end states and their film strips to {out}.")
 
 
 def _draw_films(result: "Recalled", names: tuple[str, ...], paths: list[Path]) -> None:
@@ -157,21 +156,3 @@ def _draw_films(result: "Recalled", names: tuple[str, ...], paths: list[Path]) -
     for page, path in enumerate(paths):
         rows = slice(page * STRIPS_PER_PICTURE, (page + 1) * STRIPS_PER_PICTURE)
         save_film_strips(result.frames[rows], result.images[rows], captions[rows], path)
-
-
-def _check_free(path: Path, fix: str) -> None:
-    """Before the slow part, so that no work is lost to a path that cannot be written."""
-    import os
-
-    if os.path.lexists(path):
-        raise InputError(f"{path} exists already. {fix}")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}: {folder} is not a folder that you may write to.")
-
-
-def _say(*lines: str) -> None:
-    from basinlab.stats.typeset import printable
-
-    for line in lines:
-        typer.echo(printable(line))

@@ -1,11 +1,13 @@
 """`basinlab anova` and `basinlab power`."""
 
+import io
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from basinlab.common.files import check_writable, write_atomically
 from basinlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -84,7 +86,7 @@ def anova(
         ],
     }
     if plot:
-        _profile(result).savefig(plot, dpi=150)
+        _save(_profile(result), plot)
     if as_json:
         extra = {key: list(map(formats.records, frames)) for key, frames in asked.items() if frames}
         print(formats.as_json(result.to_dict() | extra))
@@ -124,7 +126,7 @@ def power(
     for plan, ax in zip(plans, figure.subplots(len(plans), squeeze=False).flat, strict=True):
         plan.plot(ax)
     plot = plot or folder / "power.png"
-    figure.savefig(plot, dpi=150)
+    _save(figure, plot)
     if as_json:
         scores = [plan.to_dict() for plan in plans]
         print(formats.as_json({"format": 1, "scores": scores, "plot": str(plot)}))
@@ -135,8 +137,14 @@ def power(
 def _check_figure_path(path: Path | None) -> None:
     if path and path.suffix.lower() not in FIGURE_FORMATS:
         raise InputError(f"The plot '{path}' must end in one of {', '.join(FIGURE_FORMATS)}.")
-    if path and not path.parent.is_dir():
-        raise InputError(f"There is no folder '{path.parent}' to save the plot in.")
+    if path:
+        check_writable(path, overwrite=True)
+
+
+def _save(figure: "Figure", path: Path) -> None:
+    file = io.BytesIO()
+    figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
+    write_atomically(path, file.getvalue())
 
 
 def _profile(result: "Anova") -> "Figure":
@@ -154,7 +162,7 @@ def _profile(result: "Anova") -> "Figure":
         ax = figure.add_subplot(rows, columns, i + 1, sharey=figure.axes[0] if i else None)
         result.plot(x, others[:1], where=where, ax=ax)
         if legend := ax.get_legend():
-            legend.set(visible=i == columns - 1, loc="upper left", bbox_to_anchor=(1, 1))
+            legend.set_visible(i == columns - 1)
     if averaged := [name for name in others[1:] if name not in panels[0]]:
         figure.suptitle(f"Averaged over {', '.join(averaged)}", parse_math=False)
     return figure

@@ -10,7 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from basinlab import stats
-from basinlab.data.tables import read_table, to_numbers
+from basinlab.data.numerals import to_numbers
+from basinlab.data.tables import read_table
 from basinlab.errors import InputError, suggest
 from basinlab.stats.wide import condition_columns
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from basinlab.errors import InputError
+from basinlab.cli.printing import say
+from basinlab.common.files import check_writable, write_atomically
 
 
 def run(
@@ -45,14 +46,14 @@ def run(
     except KeyboardInterrupt:
         typer.echo("Stopped. Finished pieces are saved; the same command resumes.", err=True)
         raise typer.Exit(130) from None
-    _show(result)
+    say(*str(result).splitlines())
 
 
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]) -> None:
     """Analyse a run again and rewrite its report, without training."""
     from basinlab import api
 
-    _show(api.rebuild_report(folder))
+    say(*str(api.rebuild_report(folder)).splitlines())
 
 
 def list_studies() -> None:
@@ -74,16 +75,6 @@ def new(
     from basinlab.studies import catalogue
 
     path = study if study.suffix.lower() == ".toml" else Path(f"{study}.toml")
-    if path.exists():
-        raise InputError(f"{path} exists already. Choose another name.")
-    original = catalogue.find(start) if start else catalogue.TEMPLATE
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(original.read_bytes())
+    check_writable(path)
+    write_atomically(path, (catalogue.find(start) if start else catalogue.TEMPLATE).read_bytes())
     typer.echo(f"Wrote {path}. Edit it, then: basinlab run {path}")
-
-
-def _show(result: object) -> None:
-    from basinlab.stats.typeset import printable
-
-    for line in str(result).splitlines():
-        typer.echo(printable(line))

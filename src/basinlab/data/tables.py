@@ -13,14 +13,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from basinlab.data.numerals import to_numbers
+from basinlab.common.files import write_atomically
 from basinlab.errors import InputError, suggest
-from basinlab.files import write_atomically
-
-__all__ = ["read_table", "to_numbers", "write_table"]
 
 MAX_BYTES = 1_000_000_000
 HEAD_ROWS = 100  # the header must lie within these
+SEPARATORS = "\t;,|"
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 
 # A spreadsheet runs text that starts like this, unless an apostrophe comes first. Apostrophes
@@ -45,24 +43,29 @@ def read_table(
     are kept. Empty rows are skipped; the index is the row number that a spreadsheet shows.
     """
     path = Path(path)
-    if not path.is_file():
-        raise InputError(f"There is no file '{path}'. Give a CSV, TSV or xlsx table.")
-    _check_size(path, path.stat().st_size)
-    if path.suffix.lower() in WORKBOOKS:
-        cells = _read_workbook(path, columns, sheet)
-    else:
-        cells = _read_text(path, columns)
-
+    cells = read_cells(path, columns, sheet)
     header = [_clean(name) for name in cells.iloc[0]]
     names = _spell_as_asked(path, header, columns, optional)
     body = cells.iloc[1:]
-    text = {name: _clean_column(body.iloc[:, i]) for i, name in enumerate(names) if name}
+    text = {name: clean_column(body.iloc[:, i]) for i, name in enumerate(names) if name}
     filled = np.any([column != "" for column in text.values()], axis=0)
     if not filled.any():
         raise InputError(f"'{path}' has a header but no rows of data below it.")
     frame = pd.DataFrame(text, index=body.index.rename("row") + 1, dtype=str)[filled]
     frame.attrs = cells.attrs
     return frame
+
+
+def read_cells(
+    path: Path, columns: Sequence[str] = (), sheet: str | None = None, separators: str = SEPARATORS
+) -> pd.DataFrame:
+    """The raw cells from the header, or else the first full row, down."""
+    if not path.is_file():
+        raise InputError(f"There is no file '{path}'. Give a CSV, TSV or xlsx table.")
+    _check_size(path, path.stat().st_size)
+    if path.suffix.lower() in WORKBOOKS:
+        return _read_workbook(path, columns, sheet)
+    return _read_text(path, columns, separators)
 
 
 def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
@@ -87,7 +90,7 @@ def _clean(cell: str) -> str:
     return cell[1:].strip() if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
-def _clean_column(column: pd.Series) -> np.ndarray:
+def clean_column(column: pd.Series) -> np.ndarray:
     codes, distinct = pd.factorize(column.to_numpy(object), use_na_sentinel=False)
     cleaned = [_clean(cell) if isinstance(cell, str) else "" for cell in distinct]
     return np.array(cleaned, dtype=object)[codes]
@@ -98,7 +101,7 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"'{path}' holds {size / 1e9:.1f} GB; the limit for a table is 1 GB.")
 
 
-def _read_text(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+def _read_text(path: Path, columns: Sequence[str], separators: str) -> pd.DataFrame:
     """The cells from the header down, under whichever separator makes the best table."""
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -108,7 +111,7 @@ def _read_text(path: Path, columns: Sequence[str]) -> pd.DataFrame:
         raise InputError(f"'{path}' holds NUL characters. Save it as 'CSV UTF-8' or xlsx.")
     lines = text.split("\n", 10 * HEAD_ROWS)[: 10 * HEAD_ROWS]
     try:
-        heads = {separator: _head(lines, separator) for separator in "\t;,|"}
+        heads = {separator: _head(lines, separator) for separator in separators}
         separator = max(heads, key=lambda separator: _fit(heads[separator], columns))
         head = heads[separator]
         start = _find_header(path, head, columns)
@@ -128,7 +131,7 @@ def _read_text(path: Path, columns: Sequence[str]) -> pd.DataFrame:
             "Look for an unclosed quote, or a separator inside a cell."
         ) from None
     for position in range(len(head[start]), cells.shape[1]):
-        stray = cells.index[_clean_column(cells[position]) != ""]
+        stray = cells.index[clean_column(cells[position]) != ""]
         if len(stray):
             raise InputError(
                 f"Row {stray[0] + 1} of '{path}' has more cells than the header. "

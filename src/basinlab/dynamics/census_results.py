@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from basinlab.common.arrays import for_json
+from basinlab.common.typeset import Display, typeset
+from basinlab.common.wording import counted
 from basinlab.dynamics.storage import Saveable
-from basinlab.dynamics.wording import plain, state_text, table_text
-from basinlab.errors import counted
+from basinlab.dynamics.wording import first_rows, state_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +92,7 @@ class Census(Saveable):
         ]
         counts = {"diverged": self.diverged.sum(), "unresolved": self.unresolved.sum()}
         totals = {"n_starts": len(self.labels), "max_steps": self.max_steps, **counts}
-        return plain({**totals, "attractors": attractors, "labels": self.labels})
+        return for_json({**totals, "attractors": attractors, "labels": self.labels})
 
     def plot(self, ax: Axes | None = None, *, trajectories: Any = None) -> Axes:
         """The attractors in state space, or in its first two principal components."""
@@ -105,10 +107,10 @@ class Census(Saveable):
         return plot_shares(self, ax)
 
     def summary(self, rows: int | None = 20) -> str:
-        return table_text(*self.table(rows))
+        return typeset(self.display(rows), "text")
 
-    def table(self, rows: int | None = None) -> tuple[str, list[str], list[list[str]], int]:
-        """A title, a header, the first rows as text, and how many rows there are in all."""
+    def display(self, rows: int | None = None) -> Display:
+        """The first rows as rounded text, under a title that sums them up."""
         found, starts = (
             counted(len(self.attractors), "attractor"),
             counted(len(self.labels), "start"),
@@ -122,7 +124,7 @@ class Census(Saveable):
              f"{a.settling_time:,.0f}", state_text(a.points[0])]
             for index, a in enumerate(self.attractors[:rows])
         ]  # fmt: skip
-        return title, header, body, len(self.attractors)
+        return first_rows(title, header, body, len(self.attractors))
 
     def __repr__(self) -> str:
         return self.summary()

@@ -56,9 +56,10 @@ def as_input(input: Any, width: int | None) -> np.ndarray:
     return array
 
 
-def as_count(value: Any, name: str, least: int = 1) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, but got {value!r}.")
+def as_count(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) <= (most or int(value)):
+        bounds = f"from {least} to {most:,}" if most else f"of at least {least}"
+        raise InputError(f"{name} must be a whole number {bounds}, but got {value!r}.")
     return int(value)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import contourpy
 import numpy as np
 
+from basinlab.common.wording import counted
 from basinlab.dynamics.checks import as_grid
 from basinlab.dynamics.maps import Map
 from basinlab.dynamics.search import fixed_points
@@ -16,7 +17,6 @@ from basinlab.dynamics.solvers import residuals
 from basinlab.dynamics.steps import under
 from basinlab.dynamics.storage import Saveable
 from basinlab.dynamics.systems import as_map
-from basinlab.errors import counted
 
 if TYPE_CHECKING:
     import pandas as pd

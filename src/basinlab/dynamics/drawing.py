@@ -7,46 +7,23 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_rgb
 
+from basinlab.common.plotting import COLOURS, GREEN, VERMILION
 from basinlab.dynamics.planes import component_names, principal_components
 
-OKABE_ITO = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
+_HUES = COLOURS[:-1]  # black would pass for divergence
 DIVERGED_COLOUR, UNRESOLVED_COLOUR = "#333333", "#BBBBBB"
 POINT_STYLES: dict[str, dict[str, Any]] = {
     "stable": {"marker": "o", "color": "black", "mec": "white"},
-    "saddle": {"marker": "X", "color": "#D55E00", "mec": "white"},
+    "saddle": {"marker": "X", "color": VERMILION, "mec": "white"},
     "repeller": {"marker": "o", "color": "white", "mec": "black"},
-    "marginal": {"marker": "D", "color": "#009E73", "mec": "white"},
+    "marginal": {"marker": "D", "color": GREEN, "mec": "white"},
 }
 
 
 def colours(count: int) -> np.ndarray:
-    """(count, 3). After Okabe-Ito's come shades of viridis, with neighbours far apart."""
-    more = colormaps["viridis"]((0.618 * np.arange(max(count - len(OKABE_ITO), 0))) % 1)[:, :3]
-    return np.vstack([[to_rgb(colour) for colour in OKABE_ITO], more])[:count]
-
-
-def axes_or_new(ax: Any, dims: int = 2) -> Any:
-    if ax is not None:
-        return ax
-    import matplotlib.pyplot as plt
-
-    return plt.figure(layout="constrained").add_subplot(projection="3d" if dims == 3 else None)
-
-
-def add_legend(ax: Any) -> None:
-    """Beside the axes, where it hides nothing."""
-    handles, labels = ax.get_legend_handles_labels()
-    entries = dict(zip(labels, handles, strict=True))
-    if entries:
-        place = (1.12 if ax.name == "3d" else 1.01, 1)
-        ax.legend(
-            entries.values(),
-            entries,
-            loc="upper left",
-            bbox_to_anchor=place,
-            frameon=False,
-            fontsize="small",
-        )
+    """(count, 3). After the usual hues come shades of viridis, with neighbours far apart."""
+    more = colormaps["viridis"]((0.618 * np.arange(max(count - len(_HUES), 0))) % 1)[:, :3]
+    return np.vstack([[to_rgb(colour) for colour in _HUES], more])[:count]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_rgb
 
+from basinlab.common.plotting import COLOURS, axes_or_new, legend_beside
 from basinlab.dynamics import drawing
 from basinlab.dynamics.basin_maps import BasinMap
 from basinlab.dynamics.curves import EquilibriumCurves
@@ -12,7 +13,7 @@ from basinlab.dynamics.state_plots import NAMED, draw_attractor, draw_points
 
 
 def plot_basins(basins: BasinMap, ax: Any, legend: bool) -> Any:
-    ax = drawing.axes_or_new(ax)
+    ax = axes_or_new(ax)
     colours = drawing.colours(len(basins.attractors))
     # Labels -2 and -1 pick the last two rows.
     others = [to_rgb(drawing.DIVERGED_COLOUR), to_rgb(drawing.UNRESOLVED_COLOUR)]
@@ -37,13 +38,13 @@ def plot_basins(basins: BasinMap, ax: Any, legend: bool) -> Any:
         xlim=extent[:2], ylim=extent[2:], xlabel=basins.plane.names[0], ylabel=basins.plane.names[1]
     )
     if legend:
-        drawing.add_legend(ax)
+        legend_beside(ax)
     return ax
 
 
 def plot_curves(curves: EquilibriumCurves, ax: Any, legend: bool) -> Any:
-    ax = drawing.axes_or_new(ax)
-    colours = ("black", "black") if ax.images else drawing.OKABE_ITO
+    ax = axes_or_new(ax)
+    colours = ("black", "black") if ax.images else COLOURS
     for unit, (branches, line) in enumerate(zip(curves.branches, ("-", "--"), strict=True)):
         for branch in branches:
             ax.plot(*branch.T, line, color=colours[unit], lw=1.3, label=f"unit {unit} unchanged")
@@ -52,5 +53,5 @@ def plot_curves(curves: EquilibriumCurves, ax: Any, legend: bool) -> Any:
     view.label(ax)
     ax.set(xlim=curves.limits[0], ylim=curves.limits[1])
     if legend:
-        drawing.add_legend(ax)
+        legend_beside(ax)
     return ax

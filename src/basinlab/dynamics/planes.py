@@ -40,7 +40,7 @@ class Plane:
         """The plane of the first two principal components, through the states' mean."""
         states = as_states(states, "states")
         origin, axes, shares = principal_components(states, 2)
-        if len(shares) < 2 or shares[1] < 1e-12:
+        if shares[1] < 1e-12:
             raise InputError("The states lie on one line, so they define no plane.")
         marks = (states - origin) @ axes.T
         return cls(origin, axes, component_names(shares), _around(marks, 0.15), marks[:0])
@@ -67,14 +67,18 @@ class Plane:
 
 
 def principal_components(states: np.ndarray, count: int) -> tuple:
-    """The mean, the leading axes as rows, and their shares of the variance."""
+    """The mean, the leading axes as rows, and their shares of the variance.
+
+    Where the states have fewer than `count` units, the remaining axes are zero.
+    """
     origin = states.mean(axis=0, dtype=np.float64)
     sample = states[np.random.default_rng(0).permutation(len(states))[: 2**21 // states.shape[1]]]
     padded = np.vstack([sample - origin, np.zeros((count, len(origin)))])
     _, lengths, axes = np.linalg.svd(padded, full_matrices=False)
     axes = axes[:count]
     axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
-    return origin, axes, (lengths**2 / (np.sum(lengths**2) or 1))[:count]
+    shares, lacking = (lengths**2 / (np.sum(lengths**2) or 1))[:count], (0, count - len(axes))
+    return origin, np.pad(axes, [lacking, (0, 0)]), np.pad(shares, lacking)
 
 
 def component_names(shares: np.ndarray) -> tuple[str, ...]:

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from basinlab.common.arrays import for_json
+from basinlab.common.typeset import Display, typeset
+from basinlab.common.wording import counted
 from basinlab.dynamics import solvers, stability, threads
 from basinlab.dynamics.deferred import Deferred, check_fits
 from basinlab.dynamics.storage import Saveable
-from basinlab.dynamics.wording import plain, state_text, table_text
-from basinlab.errors import counted
+from basinlab.dynamics.wording import first_rows, state_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -162,7 +164,7 @@ class FixedPoints(Saveable):
             "eigenvalues": self.eigenvalues,
         } | ({"cycle": self.laps} if self.period > 1 else {})
         slow = zip(self.slow_points, self.slow_speeds, self.slow_input_index, strict=True)
-        return plain(
+        return for_json(
             {
                 "n_starts": self.n_starts,
                 "period": self.period,
@@ -184,10 +186,10 @@ class FixedPoints(Saveable):
         return plot_eigenvalues(self, ax)
 
     def summary(self, rows: int | None = 30) -> str:
-        return table_text(*self.table(rows))
+        return typeset(self.display(rows), "text")
 
-    def table(self, rows: int | None = None) -> tuple[str, list[str], list[list[str]], int]:
-        """A title, a header, the first rows as text, and how many rows there are in all."""
+    def display(self, rows: int | None = None) -> Display:
+        """The first rows as rounded text, under a title that sums them up."""
         noun = "fixed point" if self.period == 1 else f"{self.period}-cycle"
         found = counted(len(self) - len(self.continua), noun)
         if self.continua:
@@ -206,7 +208,7 @@ class FixedPoints(Saveable):
             header.insert(1, "input")
             for row, index in zip(body, self.input_index, strict=False):
                 row.insert(1, str(index))
-        return title, header, body, len(self)
+        return first_rows(title, header, body, len(self))
 
     def __repr__(self) -> str:
         return self.summary()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from basinlab.common.plotting import GREEN, PINK, SKY, VERMILION, axes_or_new, legend_beside
 from basinlab.dynamics import drawing
 from basinlab.dynamics.census_results import Attractor, Census, wilson_interval
 from basinlab.dynamics.checks import as_trajectories
@@ -16,7 +17,7 @@ MOST_ARROWS = 200  # points whose unstable directions are drawn
 
 
 def plot_census(census: Census, ax: Any, trajectories: Any) -> Any:
-    ax = drawing.axes_or_new(ax)
+    ax = axes_or_new(ax)
     if not census.attractors:
         return _say(ax, "No attractor was reached")
     width = census.attractors[0].points.shape[1]
@@ -33,7 +34,7 @@ def plot_census(census: Census, ax: Any, trajectories: Any) -> Any:
         points = view(np.vstack([a.points[-512:] for a in rest]))
         ax.plot(*points, ".", color="0.5", zorder=2, label=f"{len(rest):,} more")
     view.label(ax)
-    drawing.add_legend(ax)
+    legend_beside(ax)
     return ax
 
 
@@ -49,7 +50,7 @@ def draw_attractor(ax: Any, attractor: Attractor, xy: np.ndarray, colour: Any, l
 
 
 def plot_shares(census: Census, ax: Any) -> Any:
-    ax, total = drawing.axes_or_new(ax), len(census.labels)
+    ax, total = axes_or_new(ax), len(census.labels)
     named, rest = census.attractors[:NAMED], census.attractors[NAMED:]
     bars: list[tuple] = [
         (f"{index}: {attractor.name}", attractor.count, colour)
@@ -76,7 +77,7 @@ def plot_shares(census: Census, ax: Any) -> Any:
 def plot_fixed_points(found: FixedPoints, ax: Any, trajectories: Any, dims: int) -> Any:
     if dims not in (2, 3):
         raise InputError(f"dims must be 2 or 3, but got {dims!r}.")
-    ax = drawing.axes_or_new(ax, dims)
+    ax = axes_or_new(ax, dims)
     width = found.laps.shape[2]
     paths = _paths(trajectories, width)
     own = [found.laps.reshape(-1, width), *(one.points for one in found.continua)]
@@ -86,7 +87,7 @@ def plot_fixed_points(found: FixedPoints, ax: Any, trajectories: Any, dims: int)
     view = View.of(states, 3 if ax.name == "3d" else 2)
     _draw_paths(ax, view, paths)
     if len(found.slow_points):
-        ax.plot(*view(found.slow_points), "+", color="#CC79A7", ms=5, label="slow point")
+        ax.plot(*view(found.slow_points), "+", color=PINK, ms=5, label="slow point")
     reach = 0.06 * (np.ptp(view(states), axis=1).max() or 1)
     unstable = found.unstable_dims
     for index in np.flatnonzero(unstable)[:MOST_ARROWS]:
@@ -99,17 +100,17 @@ def plot_fixed_points(found: FixedPoints, ax: Any, trajectories: Any, dims: int)
             direction = vector.imag if value.imag < 0 else vector.real
             ends = np.outer([-reach, reach], direction / np.linalg.norm(direction))
             line = view(found.points[index] + ends)
-            ax.plot(*line, color="#D55E00", lw=1.2, zorder=3, label="unstable direction")
+            ax.plot(*line, color=VERMILION, lw=1.2, zorder=3, label="unstable direction")
     draw_points(ax, found, view)
     view.label(ax)
-    drawing.add_legend(ax)
+    legend_beside(ax)
     return ax
 
 
 def draw_points(ax: Any, found: FixedPoints, view: View) -> None:
     for continuum in found.continua:
         label = f"{continuum.dimension}-D set of fixed points"
-        ax.plot(*view(continuum.points), ".", color="#009E73", ms=4, zorder=3, label=label)
+        ax.plot(*view(continuum.points), ".", color=GREEN, ms=4, zorder=3, label=label)
     kinds = found.kinds
     for kind, style in POINT_STYLES.items():
         laps = found.laps[(kinds == kind) & (found.dimensions == 0)]
@@ -119,7 +120,7 @@ def draw_points(ax: Any, found: FixedPoints, view: View) -> None:
 
 
 def plot_eigenvalues(found: FixedPoints, ax: Any) -> Any:
-    ax = drawing.axes_or_new(ax)
+    ax = axes_or_new(ax)
     circle = np.exp(2j * np.pi * np.linspace(0, 1, 200))
     ax.plot(circle.real, circle.imag, color="0.6", lw=1)
     kinds = found.kinds
@@ -130,7 +131,7 @@ def plot_eigenvalues(found: FixedPoints, ax: Any) -> Any:
             ax.plot(values.real, values.imag, ls="", ms=4, alpha=0.7, label=kind, **dots)
     ax.set(xlabel="real part of eigenvalue", ylabel="imaginary part")
     ax.set_aspect("equal", adjustable="datalim")
-    drawing.add_legend(ax)
+    legend_beside(ax)
     return ax
 
 
@@ -143,7 +144,7 @@ def _paths(trajectories: Any, width: int) -> list[np.ndarray]:
 
 def _draw_paths(ax: Any, view: View, paths: list[np.ndarray]) -> None:
     for path in paths[:256]:
-        ax.plot(*view(path), color="#56B4E9", lw=0.6, alpha=0.5, zorder=1, label="trajectory")
+        ax.plot(*view(path), color=SKY, lw=0.6, alpha=0.5, zorder=1, label="trajectory")
 
 
 def _say(ax: Any, text: str) -> Any:

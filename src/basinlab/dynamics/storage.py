@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from basinlab.common.files import check_writable, write_atomically
 from basinlab.dynamics.deferred import Deferred
 from basinlab.errors import InputError
-from basinlab.files import write_atomically
 
 FORMAT = 1
 DESCRIPTION = "basinlab_dynamics"
@@ -42,8 +42,7 @@ class Saveable:
     def save(self, path: str | Path, *, overwrite: bool = False) -> Path:
         """Writes the result to a file that `basinlab.load` reads."""
         path = Path(path)
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists. Choose another name, or pass overwrite=True.")
+        check_writable(path, overwrite=overwrite, otherwise="pass overwrite=True")
         write_atomically(path, self.to_bytes())
         return path
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
+from basinlab.common.plotting import axes_or_new, legend_beside
 from basinlab.dynamics import drawing
 from basinlab.dynamics.state_plots import NAMED
 from basinlab.dynamics.sweep_results import Sweep
@@ -20,7 +21,7 @@ MARKERS = {
 
 
 def plot_diagram(sweep: Sweep, ax: Any, unit: int | None) -> Any:
-    ax = drawing.axes_or_new(ax)
+    ax = axes_or_new(ax)
     ax.set_xlabel(sweep.name, parse_math=False)
     by_branch: dict[int, list] = {}
     for value, census, ids in zip(sweep.values, sweep.censuses, sweep.branches, strict=True):
@@ -57,12 +58,12 @@ def plot_diagram(sweep: Sweep, ax: Any, unit: int | None) -> Any:
             event.value, view(event.point)[0], MARKERS[event.kind], mfc="none", mec="k", label=label
         )
     ax.set_ylabel(view.names[0])
-    drawing.add_legend(ax)
+    legend_beside(ax)
     return ax
 
 
 def plot_shares(sweep: Sweep, ax: Any) -> Any:
-    ax = drawing.axes_or_new(ax)
+    ax = axes_or_new(ax)
     count = 1 + max(int(ids.max(initial=-1)) for ids in sweep.branches)
     shares = np.zeros((count + 2, len(sweep.values)))
     for column, (census, ids) in enumerate(zip(sweep.censuses, sweep.branches, strict=True)):
@@ -78,5 +79,5 @@ def plot_shares(sweep: Sweep, ax: Any) -> Any:
     ax.set_xlabel(sweep.name, parse_math=False)
     ax.set(ylabel="share of starts", ylim=(0, 1), xmargin=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    drawing.add_legend(ax)
+    legend_beside(ax)
     return ax

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from basinlab.common.typeset import typeset
+from basinlab.common.wording import counted
 from basinlab.dynamics.bifurcations import Bifurcation
 from basinlab.dynamics.census_results import Census
 from basinlab.dynamics.storage import Saveable
-from basinlab.dynamics.wording import state_text, table_text
-from basinlab.errors import counted
+from basinlab.dynamics.wording import first_rows, state_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,8 +56,7 @@ class Sweep(Saveable):
         return plot_shares(self, ax)
 
     def __repr__(self) -> str:
-        count = len(set(np.concatenate(self.branches)))
-        branches = f"{count} branch{'es' * (count != 1)}"
+        branches = counted(len(set(np.concatenate(self.branches))), "branch", "branches")
         events = counted(len(self.bifurcations), "bifurcation")
         title = (
             f"Sweep of {self.name} over {counted(len(self.values), 'value')} from "
@@ -68,4 +68,4 @@ class Sweep(Saveable):
             for one in self.bifurcations[:30]
         ]
         header = ["kind", self.name, "branch", "period", "at"]
-        return table_text(title, header, rows, len(self.bifurcations))
+        return typeset(first_rows(title, header, rows, len(self.bifurcations)), "text")

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from basinlab.common.arrays import squared_distances
 from basinlab.data.images import ImageSet
 from basinlab.errors import InputError
 from basinlab.networks.memory import Memory, fingerprints_of
-from basinlab.training.storing import TOLERANCE, squared_distances
+from basinlab.training.storing import TOLERANCE
 
 AT_REST = 1e-5  # the root mean square change of the pixels in a step
 CHUNK = 256

@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from basinlab.common.wording import counted, some
 from basinlab.data.images import ImageSet, load_images
-from basinlab.data.images.wording import some
-from basinlab.errors import InputError, counted
+from basinlab.dynamics.checks import as_count
+from basinlab.errors import InputError
 from basinlab.memory.recalling import as_numbers, recall
 from basinlab.networks.memory import Memory, fingerprints_of
 from basinlab.training.storing import Storing
@@ -41,10 +41,10 @@ def store(
     images = images if isinstance(images, ImageSet) else _as_image_set(images)
     if not len(images) or not (images.pixels.min() >= -1e-6 and images.pixels.max() <= 1 + 1e-6):
         raise InputError("store needs at least one image, with every pixel from 0 to 1.")
-    _check_whole("seed", seed, 0, 2**64)
-    _check_whole("weights", weights, 1, 2_000_000_000)
+    as_count(seed, "seed", 0, 2**64)
+    as_count(weights, "weights", 1, 2_000_000_000)
     if updates is not None:
-        _check_whole("updates", updates, 1, 10_000_000)
+        as_count(updates, "updates", 1, 10_000_000)
     if labels is not None and (labels := np.asarray(labels).astype(str)).shape != (len(images),):
         raise InputError(
             f"Give one label for each of the {len(images):,} images, not shape {labels.shape}."
@@ -75,8 +75,3 @@ def _as_image_set(images: Any) -> ImageSet:
     if isinstance(images, str) or hasattr(images, "__fspath__"):
         return load_images(images)
     return load_images(as_numbers(images))
-
-
-def _check_whole(name: str, value: Any, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")

@@ -41,5 +41,9 @@ def named_weights(network: Any) -> dict[str, Array]:
     }
 
 
+def count_weights(network: Any) -> int:
+    return sum(weight.size for weight in named_weights(network).values())
+
+
 def weight_name(path: tuple[Any, ...]) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")

@@ -9,12 +9,12 @@ import jax
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
+from basinlab.common.settings import Settings
+from basinlab.common.usercode import Code, UserCode
 from basinlab.errors import InputError
 from basinlab.networks.autoassociator import Autoassociator, Layer
 from basinlab.networks.base import Activation
 from basinlab.networks.recurrent import GRU, LSTM, Elman, Leaky, Recurrent
-from basinlab.settings import Settings
-from basinlab.usercode import Code, UserCode
 
 Units = Annotated[int, Field(ge=1, le=100_000)]
 

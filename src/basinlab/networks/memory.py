@@ -6,7 +6,7 @@ import equinox as eqx
 import numpy as np
 
 from basinlab.networks.autoassociator import Autoassociator
-from basinlab.networks.base import Array, named_weights
+from basinlab.networks.base import Array, count_weights
 
 FINGERPRINT = 64
 
@@ -20,7 +20,7 @@ class Memory(Autoassociator):
 
     @property
     def n_weights(self) -> int:
-        return sum(array.size for array in named_weights((self.encoder, self.decoder)).values())
+        return count_weights((self.encoder, self.decoder))
 
 
 def fingerprints_of(flat: np.ndarray) -> np.ndarray:

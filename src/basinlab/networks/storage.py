@@ -12,8 +12,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from basinlab.common.files import check_writable, write_atomically
 from basinlab.errors import InputError
-from basinlab.files import write_atomically
 from basinlab.networks.base import Network, named_weights, weight_name
 
 FORMAT = 1
@@ -36,9 +36,7 @@ def to_bytes(network: Any) -> bytes:
 def save(network: Any, path: str | PathLike[str]) -> None:
     """Writes a network to a new file."""
     path = Path(path)
-    if path.exists():
-        raise InputError(f"{path} exists already. Choose another name, or delete it first.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    check_writable(path)
     write_atomically(path, to_bytes(network))
 
 

@@ -5,9 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
+from basinlab.common.arrays import spread
+from basinlab.common.plotting import literal, series_style
 from basinlab.report.page import Picture, new_figure
-from basinlab.report.words import cell_name, in_cell, spread
-from basinlab.stats.plots import DASHES, OKABE_ITO, literal
+from basinlab.report.words import cell_name, in_cell
 from basinlab.studies.run import Run
 
 _MOST_CELLS = 3
@@ -55,12 +56,11 @@ def _panels(run: Run, name: str, caption: str, rows: pd.DataFrame, label: str) -
 
 def _lines(ax: Axes, rows: pd.DataFrame, arms: list[str]) -> None:
     for index, arm in enumerate(arms):
-        own, colour = rows[rows["arm"] == arm], OKABE_ITO[index % len(OKABE_ITO)]
+        own, style = rows[rows["arm"] == arm], series_style(index)
         if own.empty:
             continue
         epochs, low, high = (np.asarray(own[name], float) for name in ("epoch", "q1", "q3"))
-        dashes, marker = DASHES[index % len(DASHES)], "o" if len(own) < 15 else ""
-        ax.plot(epochs, own["median"], color=colour, label=arm, linestyle=dashes, marker=marker)
-        ax.fill_between(epochs, low, high, color=colour, alpha=0.2, linewidth=0)
+        ax.plot(epochs, own["median"], label=arm, markersize=5 * (len(own) < 15), **style)
+        ax.fill_between(epochs, low, high, color=style["color"], alpha=0.2, linewidth=0)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.set_xlabel("epoch")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axis import Axis
 
+from basinlab.common.plotting import literal
 from basinlab.report.page import Picture, new_figure
-from basinlab.stats.plots import literal
 from basinlab.studies.run import Run
 
 _SIGNS = {"holds": "▲", "reverses": "▼"}

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from basinlab.common.arrays import grey_levels
+
 _TILE, _GAP, _LINE = 100, 4, 22  # pixels
 
 
@@ -22,7 +24,7 @@ def save_film_strips(
 ) -> None:
     """One row for each image: its first states (n, frames, height, width), then its last."""
     states = np.concatenate([frames, ends[:, None]], axis=1)
-    tiles = np.rint(255 * states.clip(0, 1)).astype(np.uint8)
+    tiles = grey_levels(states)
     rows, columns, height, width = tiles.shape
     size = [max(1, round(_TILE * side / max(height, width))) for side in (width, height)]
     across, down, font = max(size[0], 3 * _LINE) + _GAP, max(size[1], 3 * _LINE) + _GAP, _font()

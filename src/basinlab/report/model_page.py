@@ -1,7 +1,7 @@
 """The report of `basinlab attractors` and `basinlab fixed-points`."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,17 +31,16 @@ def model_page(
     basins: BasinMap | None,
 ) -> str:
     is_census = isinstance(result, Census)
-    headline, header, rows, total = result.table(ROWS)
-    notes = [CENSUS_NOTE if is_census else POINTS_NOTE]
-    notes += [f"The first {ROWS} of {total:,} are shown."] * (total > ROWS)
+    table = result.display(ROWS)
+    notes = [CENSUS_NOTE if is_census else POINTS_NOTE, *table.notes]
     with figure_style():
         return render(
             "model.html",
             title=f"{'Attractors' if is_census else 'Fixed points'} of {name}",
-            headline=headline,
+            headline=table.title,
             settings=settings,
             pictures=_pictures(result, orbits, image_shape, basins),
-            display=SimpleNamespace(title="", header=header, rows=rows, notes=notes, labels=2),
+            display=replace(table, title="", notes=notes),
         )
 
 

@@ -15,10 +15,10 @@ import pandas as pd
 from cycler import cycler
 from matplotlib.figure import Figure
 
-from basinlab.stats.plots import OKABE_ITO
+from basinlab.common.plotting import COLOURS
 
 _STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": cycler(color=OKABE_ITO),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": "medium",

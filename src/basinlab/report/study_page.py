@@ -3,12 +3,12 @@
 from collections import defaultdict
 from typing import Any
 
+from basinlab.common.files import write_atomically
+from basinlab.common.typeset import Display
 from basinlab.data.tables import write_table
-from basinlab.files import write_atomically
 from basinlab.report import curves, effect_maps, profiles
 from basinlab.report.exhibits import DRAW
 from basinlab.report.page import Picture, Section, figure_style, render
-from basinlab.stats.typeset import Display
 from basinlab.studies.run import Run, file_names
 
 _MOST_PROBLEM_ROWS = 200
@@ -38,7 +38,6 @@ def write_report(run: Run) -> None:
 
 def _save_figures(run: Run, pictures: list[Picture]) -> None:
     folder = run.path / "figures"
-    folder.mkdir(exist_ok=True)
     for picture, name in zip(pictures, file_names([p.name for p in pictures]), strict=True):
         write_atomically(folder / f"{name}.svg", picture.svg)
         write_table(picture.data, folder / f"{name}.csv")

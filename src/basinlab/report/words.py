@@ -2,14 +2,13 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from basinlab.common.arrays import spread
 from basinlab.studies.run import Shown
-
-T = TypeVar("T")
 
 
 def cell_name(levels: Mapping[str, Any], width: int = 200) -> str:
@@ -25,12 +24,6 @@ def in_cell(rows: pd.DataFrame, levels: Mapping[str, Any]) -> pd.DataFrame:
     for name, level in levels.items():
         rows = rows[rows[name] == level]
     return rows
-
-
-def spread(items: Sequence[T], most: int) -> list[T]:
-    """At most so many items, evenly from the first to the last."""
-    places = np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)
-    return [items[place] for place in places]
 
 
 def one_test_set(shown: list[Shown]) -> list[Shown]:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from basinlab.common.plotting import literal
+from basinlab.common.typeset import Display, typeset
 from basinlab.errors import InputError
 from basinlab.stats import followup, formats
 from basinlab.stats.design import Levels, Names, as_names, describe, term_weights, terms
 from basinlab.stats.effects import Resampling, assess
 from basinlab.stats.sample import Sample, gather
-from basinlab.stats.typeset import Display, typeset
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -91,7 +92,7 @@ class Anova:
         ax: "Axes | None" = None,
     ) -> "Axes":
         """A profile plot of the marginal means, on `ax` or else on a new figure."""
-        from basinlab.stats.plots import draw_means, literal
+        from basinlab.stats.plots import draw_means
 
         lines, label = as_names(lines), f"{self.sample.dv} (mean, 95% interval)"
         ax = draw_means(self.means([*lines, x], where), x, lines, label, ax)

@@ -1,11 +1,11 @@
 """Single columns of a frame, checked: scores as numbers, and factors as codes and levels."""
 
-import unicodedata
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from basinlab.common.wording import folded
 from basinlab.errors import InputError
 from basinlab.stats.design import Factor
 
@@ -149,13 +149,9 @@ def _spelling_key(label: Hashable) -> Hashable:
     if not isinstance(label, str):
         return label
     try:
-        return float(label) if "_" not in label and label[-1].isdigit() else _fold(label)
+        return float(label) if "_" not in label and label[-1].isdigit() else folded(label)
     except ValueError:
-        return _fold(label)
-
-
-def _fold(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+        return folded(label)
 
 
 def _is_word(level: Hashable) -> bool:

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from basinlab.stats.typeset import Display, typeset
-from basinlab.stats.typeset import printable as printable
+from basinlab.common.typeset import Display, typeset
 
 
 def number(value: float) -> str:
@@ -22,6 +21,11 @@ def share(value: float) -> str:
     if math.isnan(value):
         return "-"
     return "<.001" if value < 0.001 else f"{value:.3f}".removeprefix("0")
+
+
+def equals(value: float) -> str:
+    """What follows "p" or "ηp²" in a sentence."""
+    return "< .001" if value < 0.001 else f"= {share(value)}"
 
 
 def interval(low: float, high: float) -> str:
@@ -149,10 +153,6 @@ def _subject(row: Mapping, labels: Sequence[str]) -> str:
 
 def _statistics(row: Mapping) -> str:
     """A row's numbers in APA style. They claim no verdict, which would need an alpha."""
-
-    def equals(value: float) -> str:
-        return "< .001" if value < 0.001 else f"= {share(value)}"
-
     if "reason" not in row:
         return f"M = {number(row['mean'])}, 95% CI {interval(row['low'], row['high'])}"
     parts = []

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+from basinlab.common.typeset import Display, typeset
 from basinlab.errors import InputError, suggest
 from basinlab.stats import formats
 from basinlab.stats.analysis import Anova
 from basinlab.stats.design import term_weights, terms
 from basinlab.stats.sample import Sample
-from basinlab.stats.typeset import Display, typeset
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

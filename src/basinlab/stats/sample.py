@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from basinlab.errors import InputError, counted, suggest
+from basinlab.common.wording import counted, some
+from basinlab.errors import InputError, suggest
 from basinlab.stats.columns import (
     read_factor,
     read_labels,
@@ -115,8 +116,7 @@ def gather(
     if dropped:
         if within:
             refuse_respelled([labels[i] for i in np.unique(label_of[~complete])])
-        more = len(dropped) - NAMED_SUBJECTS
-        names = "; ".join(dropped[:NAMED_SUBJECTS]) + (f"; and {more:,} more" if more > 0 else "")
+        names = some(dropped, NAMED_SUBJECTS, "; ")
         notes.append(f"Dropped {counted(len(dropped), 'subject')} with a missing cell: {names}.")
 
     sizes = np.bincount(group_of[complete], minlength=groups)

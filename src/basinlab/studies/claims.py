@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from basinlab.common.settings import Settings
 from basinlab.errors import suggest
-from basinlab.settings import Settings
 
 
 class Claim(Settings):

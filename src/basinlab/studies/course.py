@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from basinlab.common.seeds import Seeds
 from basinlab.networks.base import named_weights
-from basinlab.seeds import Seeds
 from basinlab.studies.plan import Piece
 from basinlab.studies.stages import Entrant, Train, Work
 from basinlab.training.descent import Schedule, Trained

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from typing import Any
 
+from basinlab.common.wording import capitalised, listed
 from basinlab.stats.formats import number
 from basinlab.studies.verdicts import test_text
 
@@ -23,16 +24,12 @@ def answer(headline: dict[str, Any], alpha: float, cells: int) -> str:
     for (arm, relation), names in tests.items():
         arms[relation, f" ({' and '.join(names)})" if names else ""].append(f"“{arm}”")
     clauses = [
-        f"{_listed(names)} {'is' if len(names) == 1 else 'are'} {relation} "
+        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {relation} "
         f"“{rows[0]['control']}”{where}"
         for (relation, where), names in arms.items()
     ]
     start = "In" if cells == 1 else f"Averaged over {cells:,} cells, in"
     return f"{start} {headline['label']}, {'; '.join(clauses)}." if clauses else ""
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def in_figures(
@@ -71,7 +68,7 @@ def in_figures(
 
 def _comparison(label: str, row: dict[str, Any]) -> str:
     where = "".join(f" ({level})" for level in row["where"].values())
-    start = f"{label[0].upper()}{label[1:]}{where}: "
+    start = f"{capitalised(label)}{where}: "
     if row["control"] is not None:
         first, second = map(_rounded, row["means"])
         start += f"{row['arm']} {first}, {row['control']} {second}"

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ import filelock
 import safetensors
 
 import basinlab
+from basinlab.common.files import numbered, write_atomically
 from basinlab.errors import InputError
-from basinlab.files import write_atomically
 from basinlab.studies.plan import Member, Plan
 from basinlab.studies.reading import PATH_KEYS, as_plain_data, as_toml, from_plain_data
 from basinlab.studies.records import PieceRecord
@@ -54,8 +53,8 @@ class RunFolder:
     @classmethod
     def for_plan(cls, plan: Plan, parent: Path) -> "RunFolder":
         """The first of NAME, NAME-2, ... that is free, or holds a run that this plan continues."""
-        names = (f"{plan.study.name}-{n}" if n > 1 else plan.study.name for n in count(1))
-        return next(folder for name in names if not (folder := cls(parent / name)).objection(plan))
+        folders = map(cls, numbered(parent / plan.study.name))
+        return next(folder for folder in folders if not folder.objection(plan))
 
     def objection(self, plan: Plan) -> str:
         """Why the plan may not run in this folder, or ""."""
@@ -122,7 +121,6 @@ class RunFolder:
                 "tasks": _task_descriptions(plan),
             }
             write_atomically(self.path / _IDENTITY, json.dumps(identity, indent=1).encode())
-        self._pieces.mkdir(exist_ok=True)
 
     def write_study(self, study: Study) -> None:
         write_atomically(self.path / "study.toml", as_toml(study).encode())
@@ -132,7 +130,6 @@ class RunFolder:
         for network in record.networks:
             for moment, content in network.files.items():
                 path = self.path / files.path(network.cell, network.arm, network.replicate, moment)
-                path.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(path, content)
         write_atomically(self._pieces / f"{record.name}.safetensors", record.to_bytes())
 

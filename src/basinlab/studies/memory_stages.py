@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import PositiveFloat, model_validator
 
+from basinlab.common.examples import Examples
 from basinlab.data.tasks import Task
 from basinlab.errors import InputError
-from basinlab.examples import Examples
 from basinlab.networks.baselines import Hopfield, NearestNeighbour
 from basinlab.studies.stages import Entrant, Stage, Work
 from basinlab.training.descent import Schedule, Trained

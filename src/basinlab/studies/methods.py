@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
+from basinlab.common.usercode import name_of
 from basinlab.networks import blueprints
 from basinlab.studies.analysis import design
 from basinlab.studies.reading import as_plain_data
 from basinlab.studies.spec import VARIABLE_SECTIONS, Study, flatten
 from basinlab.studies.stages import Control
-from basinlab.usercode import name_of
 
 _NETWORKS = {"elman": "an Elman network", "leaky": "a leaky recurrent network"}
 _NETWORKS |= {"gru": "a GRU", "lstm": "an LSTM"}

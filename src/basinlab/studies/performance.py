@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import numpy as np
 
+from basinlab.common.examples import Examples
 from basinlab.data.tasks import Task
-from basinlab.examples import Examples
 from basinlab.networks import unroll
 from basinlab.training.rule import outputs
 

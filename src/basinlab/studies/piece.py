@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from basinlab.examples import Examples
+from basinlab.common.examples import Examples
 from basinlab.networks.storage import to_bytes
 from basinlab.studies.course import FAILED, Course, History, Step, legs
 from basinlab.studies.measures.base import Measure, Trial

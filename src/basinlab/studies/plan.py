@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from basinlab.common.usercode import UserCode
 from basinlab.data.tasks import AnyTask, Files, Task
 from basinlab.errors import InputError
 from basinlab.networks import Autoassociator
-from basinlab.networks.base import named_weights
+from basinlab.networks.base import count_weights
 from basinlab.networks.blueprints import CustomBlueprint
 from basinlab.networks.contracts import check_contract
 from basinlab.studies.measures.basic import Function
 from basinlab.studies.reading import changed, set_key, validate
 from basinlab.studies.spec import Level, Study, TestSet, flatten
 from basinlab.studies.stages import Train, Work
-from basinlab.usercode import UserCode
 
 MAX_CELLS = 5_000
 MAX_NETWORKS = 1_000_000
@@ -228,7 +228,7 @@ def _with_estimates(cell: Cell) -> Cell:
         work[name] = sum(parts, Work(seconds=measuring))
     stackable = all(task.same_size_in_replicates for task in cell.tasks.values())
     width = (study.ensemble or min(w.width for w in work.values())) if stackable else 1
-    weights = sum(weight.size for weight in named_weights(outline).values())
+    weights = count_weights(outline)
     return replace(cell, weights=weights, width=width, work=work, stage_work=stage_work)
 
 

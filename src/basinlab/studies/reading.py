@@ -10,11 +10,11 @@ from typing import Any
 import tomli_w
 from pydantic import TypeAdapter, ValidationError
 
+from basinlab.common.usercode import name_of
 from basinlab.data.tasks.pictures import Images
 from basinlab.errors import InputError, suggest
 from basinlab.studies import catalogue
 from basinlab.studies.spec import Study, flatten
-from basinlab.usercode import name_of
 
 StudyLike = str | os.PathLike[str] | Mapping[str, Any] | Study
 

@@ -9,6 +9,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from basinlab import dynamics
+
 
 class Exhibit(NamedTuple):
     """The arrays for one picture of one network."""
@@ -83,6 +85,15 @@ class PieceRecord:
 def text_array(words: Any) -> np.ndarray:
     """Text for an exhibit, which holds only numbers. `read_text` restores it."""
     return np.frombuffer(json.dumps(words).encode(), np.uint8)
+
+
+def result_array(result: Any) -> np.ndarray:
+    """A result of the dynamics, for an exhibit. `read_result` restores it."""
+    return np.frombuffer(result.to_bytes(), np.uint8)
+
+
+def read_result(array: np.ndarray) -> Any:
+    return dynamics.from_bytes(array.tobytes())
 
 
 def read_text(array: np.ndarray) -> Any:

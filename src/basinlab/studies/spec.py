@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
+from basinlab.common.settings import Settings
 from basinlab.data.tasks import AnyTask
 from basinlab.errors import suggest
 from basinlab.networks.blueprints import AnyBlueprint
-from basinlab.settings import Settings
 from basinlab.studies.claims import Claim
 from basinlab.studies.layer_stages import Centre, Prune
 from basinlab.studies.measures import AnyMeasure

@@ -8,13 +8,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
+from basinlab.common.examples import Examples, Source
+from basinlab.common.seeds import Seeds
+from basinlab.common.settings import Settings
 from basinlab.data.tasks import Task
 from basinlab.errors import InputError
-from basinlab.examples import Examples, Source
 from basinlab.networks import Autoassociator
-from basinlab.networks.base import named_weights
-from basinlab.seeds import Seeds
-from basinlab.settings import Settings
+from basinlab.networks.base import count_weights
 from basinlab.studies.performance import performance
 from basinlab.training import autoassociation, controls
 from basinlab.training.descent import Learner, Schedule, Trained, descend, kernel_applies
@@ -172,7 +172,7 @@ class Train(Stage, Rule):
     def work(self, outline: Any, task: Task, use_kernel: bool) -> Work:
         self._check(outline, task)
         sizes, steps = task.sizes, task.sizes.steps or 1
-        weights = sum(weight.size for weight in named_weights(outline).values())
+        weights = count_weights(outline)
         active = weights
         if self.components:
             dropped = max(0, sizes.inputs - min(self.components, sizes.per_epoch))

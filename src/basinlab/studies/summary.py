@@ -1,13 +1,13 @@
 """Writes a run's tables and summary.json from its saved pieces."""
 
 import json
-import math
 import platform
 from importlib import metadata
 from typing import Any
 
+from basinlab.common.arrays import for_json
+from basinlab.common.files import write_atomically
 from basinlab.data.tables import write_table
-from basinlab.files import write_atomically
 from basinlab.studies import findings, methods, tables
 from basinlab.studies.analysis import Scores, analyse, design
 from basinlab.studies.claims import Claim
@@ -29,7 +29,6 @@ def summarise(folder: RunFolder, study: Study, provenance: dict[str, Any]) -> Ru
     """`provenance` is what only the run itself knew: its timings and library versions."""
     joined = tables.join(study, folder.records())
     write_table(joined.results, folder.path / "results.csv")
-    (folder.path / "details").mkdir(exist_ok=True)
     details = {}
     for (name, frame), file in zip(
         joined.details.items(), file_names(list(joined.details)), strict=True
@@ -69,7 +68,7 @@ def summarise(folder: RunFolder, study: Study, provenance: dict[str, Any]) -> Ru
         "details": details,
         "on_show": joined.on_show,
     }
-    text = json.dumps(_valid_json(summary), indent=1, ensure_ascii=False)
+    text = json.dumps(for_json(summary), indent=1, ensure_ascii=False)
     write_atomically(folder.path / "summary.json", text.encode())
     return Run.open(folder.path)
 
@@ -88,12 +87,3 @@ def _claims(study: Study) -> tuple[Claim, ...]:
         for arm in study.arms
         if arm != study.control
     )
-
-
-def _valid_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _valid_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_valid_json(item) for item in value]
-    value = value.item() if hasattr(value, "item") else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from basinlab.common.arrays import spread
 from basinlab.errors import InputError
 from basinlab.studies.records import NetworkRecord, PieceRecord
 from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Study
@@ -129,6 +130,4 @@ def _on_show(candidates: list[NetworkRecord]) -> list[tuple[int, int]]:
     first: dict[int, int] = {}
     for network in candidates:
         first.setdefault(network.cell, network.replicate)
-    cells = sorted(first)
-    places = np.linspace(0, len(cells) - 1, min(len(cells), MOST_CELLS_ON_SHOW)).round()
-    return [(cells[int(place)], first[cells[int(place)]]) for place in places]
+    return spread(sorted(first.items()), MOST_CELLS_ON_SHOW)

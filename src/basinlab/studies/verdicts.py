@@ -6,7 +6,7 @@ from typing import Any
 
 from basinlab.errors import InputError
 from basinlab.stats import formats
-from basinlab.stats.formats import interval, number, share
+from basinlab.stats.formats import equals, interval, number
 from basinlab.studies.analysis import Scores
 from basinlab.studies.claims import Claim
 
@@ -19,13 +19,13 @@ UNTESTED = "not tested"
 
 def p_text(p: float, trust: str = "") -> str:
     kind = "permutation p" if trust == "permutation" else "p"
-    return f"{kind} < .001" if p < 0.001 else f"{kind} = {share(p)}"
+    return f"{kind} {equals(p)}"
 
 
 def test_text(contrast: Mapping[str, Any]) -> str:
     """A contrast's effect size, where it has one, and its p."""
     t, df = contrast["t"], contrast["df"]
-    size = "" if math.isnan(t) else f"ηp² = {share(t * t / (t * t + df))}, "
+    size = "" if math.isnan(t) else f"ηp² {equals(t * t / (t * t + df))}, "
     return size + p_text(contrast["p_trusted"], contrast["trust"])
 
 
@@ -79,7 +79,7 @@ def _effect(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
         row["estimate"],
         (row["bootstrap_low"], row["bootstrap_high"]),
     )
-    ours = f"size {number(size)} {interval(*bounds)}, ηp² = {share(row['eta2_partial'])}"
+    ours = f"size {number(size)} {interval(*bounds)}, ηp² {equals(row['eta2_partial'])}"
     verdicts = (CONTRADICTED, CONSISTENT) if claim.absent else (SUPPORTED, UNSUPPORTED)
     return {
         "ours": f"{ours}, {p_text(p, row['trust'])}",

@@ -10,7 +10,7 @@ import time
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from basinlab.compile_cache import keep_compiled_programs
+from basinlab.common.compile_cache import keep_compiled_programs
 
 if TYPE_CHECKING:
     from basinlab.studies.records import PieceRecord

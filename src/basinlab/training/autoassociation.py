@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from basinlab.examples import Block, Examples
+from basinlab.common.examples import Block, Examples
 from basinlab.networks import Autoassociator, Layer
 from basinlab.training.descent import Learner, Schedule, Trained, descend
 from basinlab.training.rule import Labelled, Rule

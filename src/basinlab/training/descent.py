@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from basinlab.examples import Block, Examples, Source
+from basinlab.common.examples import Block, Examples, Source
 from basinlab.networks import Elman
 from basinlab.training.general import JaxEnsemble
 from basinlab.training.rule import Rule

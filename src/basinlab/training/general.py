@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from basinlab.examples import Block
+from basinlab.common.examples import Block
 from basinlab.training.rule import Rule
 
 

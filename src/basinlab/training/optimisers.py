@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from basinlab.settings import Settings
+from basinlab.common.settings import Settings
 
 
 class SGD(Settings):

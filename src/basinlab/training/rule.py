@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from basinlab.common.examples import Examples
+from basinlab.common.settings import Settings
 from basinlab.errors import InputError, suggest
-from basinlab.examples import Examples
 from basinlab.networks import Autoassociator, Layer, unroll
 from basinlab.networks.base import named_weights, weight_name
-from basinlab.settings import Settings
 from basinlab.training.optimisers import SGD, Adam, Optimiser
 
 

@@ -1,22 +1,19 @@
 """Images held in arrays: .npy and .npz files, arrays in memory, and scikit-learn's digits."""
 
 import math
-import zipfile
-import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from basinlab.common.wording import some
+from basinlab.data.archives import opened_arrays
 from basinlab.errors import InputError
 
 from .catalogue import Catalogue, Entry, Size
 from .decoding import grey_of_channels
 from .geometry import fit
-from .wording import some
 
-ARRAY_EXTENSIONS = (".npy", ".npz")
-MAX_ARCHIVE_BYTES = 4 * 10**9
 KEYS = {
     "images": ("images", "pixels", "x", "data", "x_train"),
     "labels": ("labels", "label", "y", "target", "targets", "y_train"),
@@ -35,21 +32,8 @@ def digits_catalogue() -> Catalogue:
 
 
 def file_catalogue(path: Path, size: Size | None) -> Catalogue:
-    unused: list[str] = []
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            parts = {"images": loaded}
-        else:
-            with loaded:
-                parts, unused = _archive_parts(loaded, path)
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"Cannot read {path}: it is damaged, or holds Python objects, which are never "
-            "loaded. Save plain arrays of numbers or strings with numpy.save or numpy.savez."
-        ) from error
+    with opened_arrays(path, "images") as archive:
+        parts, unused = _archive_parts(archive, path)
     catalogue = array_catalogue(parts, f"the array file '{path.name}'", size)
     if unused:
         catalogue.notes.append(f"Arrays not used: {some(unused)}.")
@@ -79,25 +63,23 @@ def array_catalogue(parts: dict[str, np.ndarray], source: str, size: Size | None
 
 
 def _archive_parts(
-    archive: np.lib.npyio.NpzFile, path: Path
+    archive: Mapping[str, np.ndarray], path: Path
 ) -> tuple[dict[str, np.ndarray], list[str]]:
-    if archive.zip and sum(item.file_size for item in archive.zip.infolist()) > MAX_ARCHIVE_BYTES:
-        raise InputError(f"{path} unpacks to over 4 GB. Save the images as .npy, or fewer of them.")
-    present = {key.lower(): key for key in archive.files}
+    present = {key.lower(): key for key in archive}
     keys = {
         role: next(present[key] for key in options if key in present)
         for role, options in KEYS.items()
         if present.keys() & set(options)
     }
     if "images" not in keys:
-        stacks = [key for key in archive.files if np.ndim(archive[key]) >= 2]
+        stacks = [key for key in archive if np.ndim(archive[key]) >= 2]
         if len(stacks) != 1:
             raise InputError(
-                f"Cannot tell which array of {path} holds the images ({some(archive.files)}). "
+                f"Cannot tell which array of {path} holds the images ({some(archive)}). "
                 "Save them as numpy.savez(file, images=..., labels=..., people=...)."
             )
         keys["images"] = stacks[0]
-    unused = [key for key in archive.files if key not in keys.values()]
+    unused = [key for key in archive if key not in keys.values()]
     return {role: archive[key] for role, key in keys.items()}, unused
 
 

@@ -7,9 +7,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from basinlab.common.wording import folded, some
 from basinlab.errors import InputError, suggest
-
-from .wording import folded, some
 
 Size = tuple[int, int]  # height, width
 Eyes = tuple[float, float, float, float]  # x and y of one eye, then of the other

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from basinlab.errors import InputError, counted
+from basinlab.common.wording import counted, some
+from basinlab.errors import InputError
 
 from .catalogue import Catalogue, Entry, Eyes
-from .wording import some
 
 EMOTIONS = ("neutral", "anger", "contempt", "disgust", "fear", "happy", "sadness", "surprise")
 IMAGES_FOLDER = "cohn-kanade-images"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from basinlab.common.arrays import grey_levels
 from basinlab.errors import InputError
 
 from .catalogue import Eyes
@@ -31,7 +32,7 @@ def find_eyes(grey: np.ndarray) -> Eyes | None:
     for side in SEARCH_SIDES:
         scale = side / max(grey.shape)
         height, width = (max(1, round(length * scale)) for length in grey.shape)
-        levels = np.rint(fit(grey, (height, width)) * 255).astype(np.uint8)
+        levels = grey_levels(fit(grey, (height, width)))
         with _lock:
             find_faces, find_points = _models()
             faces = find_faces(levels, 0)

@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from basinlab.errors import InputError, counted
+from basinlab.common.wording import counted, some
+from basinlab.errors import InputError
 
 from . import ckplus, label_table
 from .catalogue import Catalogue, Entry, Eyes
 from .decoding import is_image
 from .patterns import NamePattern
-from .wording import some
 
 MAX_FILES = 500_000
 TABLE_LEVELS = 2  # how far above an image its table is looked for

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from basinlab.errors import InputError, counted
+from basinlab.common.wording import counted
+from basinlab.errors import InputError
 
 from . import grouping
 

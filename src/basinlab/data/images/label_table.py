@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from basinlab.common.wording import folded, some
 from basinlab.errors import InputError
 
 from .catalogue import Entry
-from .wording import folded, some
 
 TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
 EYE_COLUMNS = ("left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y")
@@ -29,7 +29,8 @@ def find_table(folder: Path) -> Path | None:
 
 def read_rows(table: Path) -> tuple[list[Entry], list[str]]:
     """The table's rows, named as it names them, and the columns that were not used."""
-    from basinlab.data.tables import read_table, to_numbers  # pandas is slow to import
+    from basinlab.data.numerals import to_numbers  # pandas is slow to import
+    from basinlab.data.tables import read_table
 
     frame = read_table(table, ["file"], optional=OPTIONAL_COLUMNS)
     for name in frame.columns:

@@ -9,14 +9,15 @@ from typing import Literal
 
 import numpy as np
 
-from basinlab.errors import InputError, counted, suggest
+from basinlab.common.wording import counted, some
+from basinlab.data import archives
+from basinlab.errors import InputError, suggest
 
 from . import arrays, folders, grouping, synthetic
 from .catalogue import Catalogue, Entry, Names, Size, as_list, choose, with_one_spelling
 from .image_set import ImageSet
 from .patterns import NamePattern
 from .preparation import prepare_files
-from .wording import some
 
 Source = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | np.ndarray
 
@@ -115,7 +116,7 @@ def _catalogue(source: Source, pattern: NamePattern | None, size: Size | None) -
             return folders.folder_catalogue(paths[0], pattern)
         if is_one and paths[0].suffix.lower() in ARCHIVES:
             raise InputError(f"{paths[0]} is an archive. Unpack it, and give the folder.")
-        if len(paths) != 1 or paths[0].suffix.lower() not in arrays.ARRAY_EXTENSIONS:
+        if len(paths) != 1 or paths[0].suffix.lower() not in archives.EXTENSIONS:
             return folders.files_catalogue(paths, pattern)
         catalogue = arrays.file_catalogue(paths[0], size)
     if pattern:

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from basinlab.common.arrays import grey_levels
+from basinlab.common.wording import some
 from basinlab.errors import InputError
 
 from . import ckplus, synthetic
 from .decoding import EXTENSIONS
 from .face_drawing import draw
-from .wording import some
 
 
 def write_images(
@@ -96,7 +97,7 @@ def _file_names(names: Sequence[str]) -> list[str]:
 
 
 def _as_picture(image: np.ndarray) -> Image.Image:
-    return Image.fromarray(np.rint(np.clip(image, 0, 1) * 255.0).astype(np.uint8))
+    return Image.fromarray(grey_levels(image))
 
 
 def _save(content: Image.Image | str, path: Path) -> None:

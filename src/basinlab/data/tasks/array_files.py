@@ -1,44 +1,20 @@
 """Sequences that a user saved with NumPy."""
 
-import zipfile
 from pathlib import Path
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from basinlab.common.examples import Examples, Source, reshuffled
+from basinlab.common.seeds import Seeds
+from basinlab.data.archives import opened_arrays
 from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, fingerprint_of
 from basinlab.data.tasks.sequences import as_sequences, class_names
 from basinlab.errors import InputError
-from basinlab.examples import Examples, Source, reshuffled
-from basinlab.seeds import Seeds
 
-MAX_BYTES = 2 * 10**9
 _SPELLINGS = {"input": "inputs", "x": "inputs", "target": "targets", "y": "targets"}
 _SPELLINGS |= {"masks": "mask", "length": "lengths"}
-
-
-def read_arrays(file: str) -> dict[str, np.ndarray]:
-    """The arrays of a .npz file by their usual names. A .npy file's one array is `inputs`."""
-    if not Path(file).is_file():
-        raise InputError(f"There is no file {file}.")
-    try:
-        loaded = np.load(file, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"inputs": loaded}
-        with loaded:
-            size = sum(member.file_size for member in loaded.zip.infolist())
-            if size > MAX_BYTES:
-                raise ValueError(f"it holds {size / 1e9:.1f} GB, over the limit of 2 GB")
-            arrays = {_SPELLINGS.get(key.lower(), key.lower()): loaded[key] for key in loaded}
-            if len(arrays) < len(loaded):
-                raise ValueError(f"two of {', '.join(loaded)} name the same array")
-            return arrays
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{file} cannot be read as numeric NumPy arrays ({error}). Save them with "
-            "numpy.savez; pad sequences of unequal length and add `lengths`."
-        ) from error
 
 
 class Arrays(TaskSettings):
@@ -56,7 +32,11 @@ class Arrays(TaskSettings):
 
 
 def _read_sequences(file: str, classes: int | None) -> Examples:
-    return as_sequences(read_arrays(file), file, classes)
+    with opened_arrays(file, "inputs") as saved:
+        arrays = {_SPELLINGS.get(key.lower(), key.lower()): saved[key] for key in saved}
+        if len(arrays) < len(saved):
+            raise InputError(f"In {file}: two of {', '.join(saved)} name the same array.")
+    return as_sequences(arrays, file, classes)
 
 
 class ArrayTask(Task):

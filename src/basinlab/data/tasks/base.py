@@ -7,9 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from basinlab.examples import Examples, Source
-from basinlab.seeds import Seeds
-from basinlab.settings import Settings
+from basinlab.common.examples import Examples, Source
+from basinlab.common.seeds import Seeds
+from basinlab.common.settings import Settings
 
 
 class Sizes(NamedTuple):

@@ -7,11 +7,11 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from basinlab.common.examples import Block, Examples, Source, epochs_per_block, reshuffled
+from basinlab.common.seeds import Seeds
 from basinlab.data.tasks import gestures
 from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, fingerprint_of
 from basinlab.errors import InputError
-from basinlab.examples import Block, Examples, Source, epochs_per_block, reshuffled
-from basinlab.seeds import Seeds
 
 SILENCE = 0
 

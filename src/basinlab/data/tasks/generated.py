@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from basinlab.common.examples import Block, Examples, Source, epochs_per_block, in_sequence
+from basinlab.common.seeds import Seeds
+from basinlab.common.usercode import Code, UserCode
 from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, fingerprint_of
 from basinlab.data.tasks.sequences import as_sequences, class_names
 from basinlab.errors import InputError
-from basinlab.examples import Block, Examples, Source, epochs_per_block, in_sequence
-from basinlab.seeds import Seeds
-from basinlab.usercode import Code, UserCode
 
 Draw = Callable[[np.random.Generator, int], Examples]
 

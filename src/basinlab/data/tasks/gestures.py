@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from basinlab.data.archives import opened_arrays
 from basinlab.errors import InputError
 
 # A planar arm of six joints, from shoulder to fingertip. Lengths are in metres, angles in radians.
@@ -35,11 +36,12 @@ def modelled_joint_angles(places: int) -> np.ndarray:
 
 def read_joint_angles(file: str) -> np.ndarray:
     """A row for each place from left to right, in a .npy file or a table with a header."""
-    from basinlab.data.tables import read_table, to_numbers
-    from basinlab.data.tasks.array_files import read_arrays
+    from basinlab.data.numerals import to_numbers  # pandas is slow to import
+    from basinlab.data.tables import read_table
 
     if Path(file).suffix.lower() == ".npy":
-        angles = read_arrays(file)["inputs"].astype(float)
+        with opened_arrays(file, "angles") as arrays:
+            angles = arrays["angles"].astype(float)
     else:
         table = read_table(file, optional=["place"]).drop(columns="place", errors="ignore")
         if not any(character.isalpha() for name in table for character in name):

@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from basinlab.common.examples import Examples, Source, reshuffled
+from basinlab.common.seeds import Seeds
 from basinlab.data.images import BUILT_IN, ImageSet, load_images
 from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
 from basinlab.errors import InputError
-from basinlab.examples import Examples, Source, reshuffled
-from basinlab.seeds import Seeds
 
 # The built-in stand-in for the attractor paper's small set.
 _SMALL_SET = "synthetic-faces-small"
@@ -66,7 +66,6 @@ class Images(TaskSettings):
 class ImageTask(Task):
     """Each replicate holds out its own people. Excluding images leaves that split as it was."""
 
-    exhibit = "images"
     same_size_in_replicates = False
 
     def __init__(self, settings: Images, images: ImageSet, kept: ImageSet):

@@ -5,9 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
+from basinlab.common.examples import Examples, Source, reshuffled
+from basinlab.common.seeds import Seeds
+from basinlab.common.wording import counted
 from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
-from basinlab.examples import Examples, Source, reshuffled
-from basinlab.seeds import Seeds
 
 MAX_NUMBERS = 10_000_000
 Point = Annotated[tuple[float, ...], Field(min_length=1)]
@@ -52,8 +53,6 @@ class Points(TaskSettings):
 class PointTask(Task):
     """Each replicate draws its own samples. They come in the order of their points."""
 
-    exhibit = "points"
-
     def __init__(self, settings: Points):
         self.settings = settings
         self.centres = np.array(settings.points)
@@ -74,7 +73,7 @@ class PointTask(Task):
             "Gaussian, with standard deviation" if settings.scatter == "gaussian" else "uniform, ±"
         )
         return (
-            f"{settings.copies:,} sample{'s' * (settings.copies > 1)} about "
+            f"{counted(settings.copies, 'sample')} about "
             f"{'each of ' * (count > 1)}{places}, drawn afresh in each replicate "
             f"({how} {settings.spread:g})."
         )

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from basinlab.common.examples import Examples
 from basinlab.errors import InputError, suggest
-from basinlab.examples import Examples
 
 KEYS = ("inputs", "targets", "mask", "lengths")
 

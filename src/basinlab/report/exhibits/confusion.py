@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from basinlab.common.arrays import spread
+from basinlab.common.plotting import literal
+from basinlab.common.wording import counted
 from basinlab.report.page import Picture, new_figure
-from basinlab.report.words import spread
-from basinlab.stats.plots import literal
 from basinlab.studies.run import Run
 
 _MOST_MATRICES = 8
@@ -45,7 +46,7 @@ def _matrix(name: str, rows: pd.DataFrame) -> Picture:
     replicates = rows["replicate"].nunique()
     caption = (
         f"{name}: the percentage of starts with each label that reach an attractor with each "
-        f"label, over {replicates} replicate{'s' * (replicates > 1)}."
+        f"label, over {counted(replicates, 'replicate')}."
     )
     data = counts.stack().rename("starts").reset_index().assign(percent=shares.ravel())
     return Picture(f"confusion-{name}", caption, figure, data)

@@ -5,8 +5,8 @@ import tomllib
 import pandas as pd
 from matplotlib.axes import Axes
 
+from basinlab.common.plotting import literal, series_style
 from basinlab.report.page import Picture, new_figure
-from basinlab.stats.plots import MARKERS, OKABE_ITO, literal
 from basinlab.studies.run import Run
 
 _KINDS = {"noise": "variance of the noise", "hidden": "share of the image hidden"}
@@ -73,8 +73,7 @@ def _draw(ax: Axes, table: pd.DataFrame) -> dict:
             rows["x"],
             rows["mean"],
             (rows[["min", "max"]].T - rows["mean"]).abs(),
-            color=OKABE_ITO[number % len(OKABE_ITO)],
-            marker=MARKERS[number % len(MARKERS)],
+            **series_style(number),
             markerfacecolor="none",  # curves often coincide
         )
     return handles

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from basinlab.common.arrays import spread
+from basinlab.common.plotting import BLUE, literal
+from basinlab.common.wording import counted
 from basinlab.report.exhibits.confusion import confusion_matrices
 from basinlab.report.exhibits.damage import damage_curves
 from basinlab.report.exhibits.likeness import twins
 from basinlab.report.exhibits.oscillations import restless_orbits
 from basinlab.report.exhibits.sheets import Sheet, show_mosaic
 from basinlab.report.page import Picture, Section, Widget, new_figure
-from basinlab.report.words import network_name, spread, twins_or_cells
-from basinlab.stats.plots import OKABE_ITO, literal
+from basinlab.report.words import network_name, twins_or_cells
 from basinlab.studies.records import read_text
 from basinlab.studies.run import Run, Shown
 
@@ -39,10 +41,6 @@ def recall(run: Run, shown: list[Shown]) -> Section:
 
 def _whose(one: Shown) -> str:
     return f"{network_name(one, with_test=True)}, replicate {one.replicate}"
-
-
-def _attractors(count: int) -> str:
-    return f"{count:,} attractor{'s' * (count != 1)}"
 
 
 def _facts(one: Shown) -> pd.DataFrame:
@@ -78,8 +76,8 @@ def _gallery(one: Shown) -> Picture:
         ax.set_xticks(range(count), labels, size=6.5)
     most = f"The {len(attractors)} largest of" if len(attractors) < len(facts) else "Its"
     caption = (
-        f"{_whose(one)}. {most} {_attractors(len(facts))}, each above its nearest training image. "
-        "Below: the starts that reach it, and the mean squared error between the two."
+        f"{_whose(one)}. {most} {counted(len(facts), 'attractor')}, each above its nearest "
+        "training image. Below: the starts that reach it, and the mean squared error of the two."
     )
     return Picture(f"gallery-{network_name(one)}", caption, figure, facts)
 
@@ -93,15 +91,15 @@ def _basin_sizes(one: Shown) -> Picture:
     if len(counts) > _MOST_BARS:
         ax.stairs(counts, np.arange(len(counts) + 1) + 0.5, fill=True)
     else:
-        ax.bar(np.arange(1, len(counts) + 1), counts, color=OKABE_ITO[0])
+        ax.bar(np.arange(1, len(counts) + 1), counts, color=BLUE)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     title = literal(network_name(one, with_test=True))
     ax.set(xlabel="attractor, by size of basin", ylabel="starts", title=title)
     ax.set_xlim(0.3, max(len(counts), 1) + 0.7)
     caption = (
-        f"{_whose(one)}: how {len(basins):,} starts divide among {_attractors(len(counts))}; "
-        f"{lost:,} reached none."
+        f"{_whose(one)}: how {len(basins):,} starts divide among "
+        f"{counted(len(counts), 'attractor')}; {lost:,} reached none."
     )
     return Picture(f"basins-{network_name(one, with_test=True)}", caption, figure, facts)
 

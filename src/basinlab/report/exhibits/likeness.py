@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator
 
+from basinlab.common.plotting import COLOURS, MARKERS, literal
 from basinlab.report.exhibits.sheets import show_mosaic
 from basinlab.report.page import Picture, Section, new_figure
 from basinlab.report.words import in_cell, network_name
-from basinlab.stats.plots import MARKERS, OKABE_ITO, literal
 from basinlab.studies.records import read_text
 from basinlab.studies.run import Run, Shown
 
@@ -34,7 +34,7 @@ def _distances(rows: pd.DataFrame) -> Picture:
     figure = new_figure(4.2, 3.4)
     ax = figure.subplots()
     for (arm, own), colour, marker in zip(
-        rows.groupby("arm", sort=False), OKABE_ITO, MARKERS, strict=False
+        rows.groupby("arm", sort=False), COLOURS, MARKERS, strict=False
     ):
         style = {"color": colour, "ms": 4, "alpha": 0.7, "label": literal(str(arm))}
         ax.loglog(own["pixels"], own["bottleneck"], marker, **style)

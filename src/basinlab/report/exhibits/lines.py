@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from basinlab.common.arrays import spread
+from basinlab.common.plotting import COLOURS, DASHES, literal
 from basinlab.dynamics import drawing
-from basinlab.dynamics.storage import from_bytes
 from basinlab.report.page import Picture, Section, new_figure
-from basinlab.report.words import network_name, one_test_set, spread
-from basinlab.stats.plots import DASHES, OKABE_ITO, literal
+from basinlab.report.words import network_name, one_test_set
+from basinlab.studies.records import read_result
 from basinlab.studies.run import Run, Shown
 
 _MOST_COBWEBS = 6
@@ -25,12 +26,12 @@ def cobwebs(run: Run, shown: list[Shown]) -> Section:
 
 def _cobweb(one: Shown) -> Picture:
     graph, paths, samples = (one.arrays[key] for key in ("graph", "paths", "samples"))
-    found, ends = from_bytes(one.arrays["equilibria"].tobytes()), graph[[0, -1], 0]
+    found, ends = read_result(one.arrays["equilibria"]), graph[[0, -1], 0]
     figure = new_figure(9, 3.6)
     web, course = figure.subplots(1, 2, sharey=True)
     web.plot(ends, ends, color="0.6", lw=1, ls="--")
     web.plot(*graph.T, color="black", lw=1.5)
-    for path, colour, dashes in zip(paths, OKABE_ITO, DASHES, strict=False):
+    for path, colour, dashes in zip(paths, COLOURS, DASHES, strict=False):
         corners = path.repeat(2)
         web.plot(corners[:-1], corners[1:], color=colour, lw=0.8)
         style = {"ls": dashes, "marker": ".", "label": f"from {path[0]:.2g}"}
@@ -80,7 +81,7 @@ def _draw_slopes(ax: Axes, neurons: pd.DataFrame, curves: pd.DataFrame) -> None:
     ax.axhspan(-1, 1, color="0.92", lw=0)
     groups = spread(list(curves.drop_duplicates(["b", "a"]).groupby("b")), _MOST_CURVES)
     for index, (bias, curve) in enumerate(groups):
-        curve, colour, own = curve.sort_values("a"), OKABE_ITO[index], neurons["b"] == bias
+        curve, colour, own = curve.sort_values("a"), COLOURS[index], neurons["b"] == bias
         dashes, label = DASHES[index % len(DASHES)], f"bias {bias:.3g}"
         ax.plot(curve["a"], curve["closed_form"], color=colour, ls=dashes, label=label)
         ax.plot(neurons["a"][own], neurons["measured"][own], "o", color=colour, ms=5, mec="white")

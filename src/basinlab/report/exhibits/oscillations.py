@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from basinlab.common.arrays import grey_levels, spread
+from basinlab.common.plotting import ORANGE, literal
 from basinlab.report.exhibits.sheets import show_mosaic
 from basinlab.report.page import Picture, new_figure
-from basinlab.report.words import network_name, spread
-from basinlab.stats.plots import OKABE_ITO, literal
+from basinlab.report.words import network_name
 from basinlab.studies.records import read_text
 from basinlab.studies.run import Run, Shown
 
@@ -39,16 +40,16 @@ def _oscillation(one: Shown, index: int, fate: dict[str, str]) -> Picture:
     figure = new_figure(9, 4.1)
     axes = figure.subplot_mosaic("ccp;fff", height_ratios=(1.1, 1))
     axes["c"].plot(np.arange(1, len(trace) + 1), trace[:, 0], lw=0.8)
-    axes["c"].axvspan(steps[0], steps[-1], color=OKABE_ITO[1], alpha=0.25, lw=0)
+    axes["c"].axvspan(steps[0], steps[-1], color=ORANGE, alpha=0.25, lw=0)
     axes["c"].set(xlabel="steps", ylabel="component 1")
     axes["p"].plot(*trace[half:].T, lw=0.6)
-    axes["p"].plot(*trace[steps - 1].T, "o", color=OKABE_ITO[1], ms=4)
+    axes["p"].plot(*trace[steps - 1].T, "o", color=ORANGE, ms=4)
     axes["p"].set(xlabel="component 1", ylabel="component 2")
     axes["p"].locator_params(nbins=4)
     centre = lap.mean(0)
     reach = float(np.abs(lap - centre).max()) or 1.0
-    frames = np.concatenate([lap, 0.5 + (lap - centre) / (2 * reach)]).clip(0, 1)
-    show_mosaic(axes["f"], (255 * frames).round().astype(np.uint8), len(lap))
+    frames = np.concatenate([lap, 0.5 + (lap - centre) / (2 * reach)])
+    show_mosaic(axes["f"], grey_levels(frames), len(lap))
     axes["f"].set_xticks(range(len(lap)), map(str, steps), size=8)
     axes["f"].set_yticks([0, 1], ["image", "change"], size=8)
     figure.suptitle(literal(f"{name}: from {fate['start']}, {fate['end']}"), size="medium")

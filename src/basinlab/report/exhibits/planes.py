@@ -9,12 +9,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from basinlab.dynamics.storage import from_bytes
+from basinlab.common.arrays import spread
+from basinlab.common.plotting import COLOURS, legend_entries, literal
+from basinlab.common.wording import counted
 from basinlab.report.exhibits.lines import SAMPLE_STYLE
 from basinlab.report.page import Picture, Section, new_figure
-from basinlab.report.words import network_name, spread
-from basinlab.stats.plots import OKABE_ITO, literal
-from basinlab.studies.records import read_text
+from basinlab.report.words import network_name
+from basinlab.studies.records import read_result, read_text
 from basinlab.studies.run import Run, Shown
 
 _MOST_NETWORKS = 6
@@ -36,19 +37,15 @@ def planes(run: Run, shown: list[Shown]) -> Section:
     return Section("The plane", pictures + _patterns(run, shown[0].test))
 
 
-def _result(one: Shown, name: str) -> Any:
-    return from_bytes(one.arrays[name].tobytes())
-
-
 def _surfaces(one: Shown) -> Picture:
-    values, curves = one.arrays["surfaces"], _result(one, "curves")
+    values, curves = one.arrays["surfaces"], read_result(one.arrays["curves"])
     x, y = values[..., 0], values[..., 1]
     figure = new_figure(9, 4)
     for unit in range(2):
         ax: Any = figure.add_subplot(1, 2, unit + 1, projection="3d", computed_zorder=False)
         plane = {"color": (0.5, 0.5, 0.5, 0.2), "edgecolor": "0.3", "lw": 0.5, "shade": False}
         ax.plot_surface(x, y, values[..., unit], rcount=4, ccount=4, **plane)
-        ax.plot_surface(x, y, values[..., 2 + unit], color=OKABE_ITO[unit], alpha=0.45, lw=0)
+        ax.plot_surface(x, y, values[..., 2 + unit], color=COLOURS[unit], alpha=0.45, lw=0)
         for branch in curves.branches[unit]:
             ax.plot(*branch.T, branch[:, unit], color="black", lw=2)
         ax.set(xlabel="unit 0", ylabel="unit 1", zlabel=f"output {unit}")
@@ -68,7 +65,7 @@ def _surfaces(one: Shown) -> Picture:
 def _portrait(tests: list[Shown]) -> Picture:
     """One network: its curves, then its basins under each test set."""
     first = tests[0]
-    curves, basins = _result(first, "curves"), _result(first, "basins")
+    curves, basins = read_result(first.arrays["curves"]), read_result(first.arrays["basins"])
     figure = new_figure(9, 1.15 + 8.2 / (len(tests) + 1))
     left, *others = figure.subplots(1, len(tests) + 1, sharey=True)
     curves.plot(left, legend=False).set_title("equilibrium curves")
@@ -91,7 +88,7 @@ def _portrait(tests: list[Shown]) -> Picture:
     frame = curves.crossings.to_frame().join(pd.DataFrame(curves.crossings.points, columns=[*"xy"]))
     kinds = ", ".join(f"{kind}: {count}" for kind, count in frame["kind"].value_counts().items())
     reached = pd.Series([one.name for one in basins.attractors]).value_counts()
-    ends = ", ".join(f"{count} {name}{'s' * (count > 1)}" for name, count in reached.items())
+    ends = ", ".join(counted(count, str(name)) for name, count in reached.items())
     caption = (
         f"{network_name(first)}, replicate {first.replicate}. The curves cross at the equilibria "
         f"({kinds or 'none'}). Each colour is the basin of one attractor ({ends or 'none'}), and "
@@ -129,10 +126,7 @@ def _draw_groups(ax: Axes, arrays: dict[str, np.ndarray]) -> None:
 
 
 def _one_legend(figure: Figure) -> None:
-    entries: dict[str, Any] = {}
-    for ax in figure.axes:
-        handles, labels = ax.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
+    entries = legend_entries(*figure.axes)
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=5, fontsize="small")
 
 
@@ -150,7 +144,7 @@ def _patterns(run: Run, test: str | None) -> list[Picture]:
     patterns = rows[["stable", "saddles", "repellers"]].astype(str).agg(" / ".join, axis=1)
     counts = pd.crosstab(patterns.rename("pattern"), groups)
     counts = counts.loc[patterns.value_counts().index, groups.unique()]
-    drawn = counts[spread(list(counts), len(OKABE_ITO))].iloc[:_MOST_PATTERNS]
+    drawn = counts[spread(list(counts), len(COLOURS))].iloc[:_MOST_PATTERNS]
     figure = new_figure(9, 1.3 + 0.13 * (len(drawn.columns) + 1) * len(drawn))
     ax = figure.subplots()
     drawn.rename(columns=literal).plot.barh(ax=ax, width=0.8, legend=False)

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from basinlab.common.plotting import BLUE, ORANGE, literal
 from basinlab.report.page import Picture, Section, Widget, new_figure
 from basinlab.report.words import long_form, network_name, one_test_set, twins_or_cells
-from basinlab.stats.plots import OKABE_ITO, literal
 from basinlab.studies.run import Run, Shown
 
 _MOST_TRACES = 4
@@ -52,7 +52,7 @@ def _count(one: Shown) -> Picture:
     row, hand, hidden, words = figure.subplots(4, height_ratios=[0.35, 1, 2, 2.2])
     places = np.arange(1, len(arrays["places"]) + 1)
     row.scatter(places, 0 * places, s=45, facecolors="none", edgecolors="0.7")
-    row.scatter(items + 1, 0 * items, s=45, color=OKABE_ITO[0])
+    row.scatter(items + 1, 0 * items, s=45, color=BLUE)
     row.set(xticks=[], yticks=[], ylabel="items", title=literal(one.arm))
     row.spines[:].set_visible(False)
     hand.plot(steps, arrays["inputs"][:, arrays["steady"] :], marker=".")
@@ -61,9 +61,7 @@ def _count(one: Shown) -> Picture:
     hidden.set_xticks([])
     image = _heat(words, outputs, "number word", cmap="Blues", vmin=0, vmax=1)
     wanted = arrays["wanted"]
-    words.scatter(
-        steps[wanted > 0], wanted[wanted > 0], s=70, facecolors="none", edgecolors=OKABE_ITO[4]
-    )
+    words.scatter(steps[wanted > 0], wanted[wanted > 0], s=70, facecolors="none", edgecolors=ORANGE)
     spoken = [
         f"{step}\n{word or '–'}{'' if right else '✗'}"
         for step, word, right in zip(steps, said, arrays["right"], strict=True)

@@ -1,9 +1,9 @@
 """Attractors and fixed points in state space."""
 
-from basinlab.dynamics.storage import from_bytes
+from basinlab.common.plotting import COLOURS, DASHES, literal
 from basinlab.report.page import Picture, Section, new_figure
 from basinlab.report.words import long_form, network_name, one_test_set, twins_or_cells
-from basinlab.stats.plots import DASHES, OKABE_ITO, literal
+from basinlab.studies.records import read_result
 from basinlab.studies.run import Run, Shown
 
 
@@ -18,7 +18,7 @@ def fixed_points(run: Run, shown: list[Shown]) -> Section:
 def _pictures(shown: list[Shown], what: str) -> list[Picture]:
     pictures = []
     for one in twins_or_cells(one_test_set(shown)):
-        result, paths = from_bytes(one.arrays["result"].tobytes()), one.arrays.get("trajectories")
+        result, paths = read_result(one.arrays["result"]), one.arrays.get("trajectories")
         figure = new_figure(4.6, 4)
         result.plot(figure.subplots(), trajectories=paths).set_title(literal(network_name(one)))
         caption = f"{network_name(one)}, replicate {one.replicate}: its {what}"
@@ -37,7 +37,7 @@ def count_list(run: Run, shown: list[Shown]) -> Section:
 def _list_paths(one: Shown) -> Picture:
     figure = new_figure(4.2, 3.6)
     ax = figure.subplots()
-    for (when, states), colour, dash in zip(one.arrays.items(), OKABE_ITO, DASHES, strict=False):
+    for (when, states), colour, dash in zip(one.arrays.items(), COLOURS, DASHES, strict=False):
         label = {"then": "before, reciting", "now": "after, counting"}[when]
         ax.plot(*states[1:].T, dash, color=colour, marker="o", ms=11, mfc="white", label=label)
         ax.plot(*states[0], "*", color=colour, ms=13)

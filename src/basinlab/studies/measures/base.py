@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from basinlab.common.examples import Examples
+from basinlab.common.seeds import Seeds
+from basinlab.common.settings import Settings
+from basinlab.common.usercode import UserCode
 from basinlab.data.tasks import Task
 from basinlab.errors import suggest
-from basinlab.examples import Examples
-from basinlab.seeds import Seeds
-from basinlab.settings import Settings
-from basinlab.usercode import UserCode
 
 
 @dataclass(frozen=True)

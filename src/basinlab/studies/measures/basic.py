@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from basinlab.common.usercode import Code
 from basinlab.errors import InputError
 from basinlab.networks.base import named_weights
 from basinlab.studies.measures.base import Measure, Measurement, Trial
 from basinlab.studies.performance import performance, states_and_outputs
-from basinlab.usercode import Code
 
 _MOST_UNITS_SHOWN = 64
 

@@ -8,6 +8,7 @@ import numpy as np
 from basinlab import dynamics
 from basinlab.data.tasks import Task
 from basinlab.data.tasks.counting import SILENCE, CountingTask, said
+from basinlab.dynamics.planes import principal_components
 from basinlab.errors import InputError
 from basinlab.networks import under
 from basinlab.studies.measures.base import Measure, Measurement, Trial
@@ -118,9 +119,5 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
 def _in_plane(paths: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Each path in the first two principal components of them all."""
     states = np.vstack(list(paths.values()))
-    centre = np.nanmean(states, 0)
-    axes = np.linalg.svd(np.nan_to_num(states - centre)).Vh[:2]
-    return {
-        name: np.pad((path - centre) @ axes.T, [(0, 0), (0, 2 - len(axes))])
-        for name, path in paths.items()
-    }
+    centre, axes, _ = principal_components(states[np.isfinite(states).all(axis=1)], 2)
+    return {name: (path - centre) @ axes.T for name, path in paths.items()}

@@ -9,9 +9,10 @@ from basinlab import dynamics
 from basinlab.data.tasks import Task
 from basinlab.errors import InputError
 from basinlab.networks import under
-from basinlab.networks.base import named_weights
+from basinlab.networks.base import count_weights
 from basinlab.studies.measures.base import Measure, Measurement, Trial
 from basinlab.studies.performance import states_and_outputs
+from basinlab.studies.records import result_array
 
 _TRAJECTORIES_SHOWN = 6
 _MOST_UNITS_SHOWN = 256  # a result holds a Jacobian for each point
@@ -29,7 +30,7 @@ class _OfTheMap(Measure):
             raise InputError("An autoassociator takes no input; leave out `input`.")
         if self.input is not None and len(self.input) != task.sizes.inputs:
             raise InputError(f"input has {len(self.input)} values, not {task.sizes.inputs}.")
-        weights = sum(weight.size for weight in named_weights(outline).values())
+        weights = count_weights(outline)
         return 0.05 + self.starts * weights / 5e6
 
     def _map_and_starts(self, trial: Trial) -> tuple[Any, np.ndarray, np.ndarray]:
@@ -47,7 +48,7 @@ class _OfTheMap(Measure):
     def _exhibit(self, trial: Trial, kind: str, result: Any, visited: np.ndarray) -> dict:
         if not trial.on_show or visited.shape[-1] > _MOST_UNITS_SHOWN:
             return {}
-        shown = {"result": np.frombuffer(result.to_bytes(), np.uint8)}
+        shown = {"result": result_array(result)}
         if visited.ndim == 3:
             shown["trajectories"] = visited[:_TRAJECTORIES_SHOWN]
         return {kind: shown}
@@ -96,7 +97,7 @@ class FixedPoints(_OfTheMap):
         step, starts, visited = self._map_and_starts(trial)
         found = dynamics.fixed_points(step, starts)
         unstable = int((found.unstable_dims > 0).sum())
-        scores = {"fixed_points": len(found), "stable_points": len(found) - unstable}
+        scores = {"fixed_points": len(found), "stable_points": int((found.kinds == "stable").sum())}
         rows = [
             {"point": number, "unstable_dims": int(dims), "multiplier": float(abs(values[0]))}
             for number, (dims, values) in enumerate(

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from basinlab import dynamics
+from basinlab.common.arrays import grey_levels, spread
+from basinlab.dynamics.planes import principal_components
 from basinlab.networks import Autoassociator
 from basinlab.studies.records import text_array
 
@@ -17,8 +19,7 @@ _MOST_STEPS = 5000
 
 
 def grey(states: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    pixels = np.nan_to_num(states).clip(0, 1).reshape(*states.shape[:-1], *shape)
-    return (255 * pixels).round().astype(np.uint8)
+    return grey_levels(states).reshape(*states.shape[:-1], *shape)
 
 
 def films(
@@ -29,7 +30,7 @@ def films(
         census.attractors[basin].name if basin >= 0 else ("diverged", "unresolved")[basin + 2]
         for basin in census.labels
     ]
-    rows = np.linspace(0, len(ends) - 1, min(_ORBITS, len(ends))).astype(int).tolist()
+    rows = spread(range(len(ends)), _ORBITS)
     rows += [ends.index(end) for end in sorted(set(ends) - {ends[row] for row in rows})][:2]
     moving = [index for index, one in enumerate(census.attractors) if one.period != 1]
     restless = [int(np.argmax(census.labels == basin)) for basin in moving]
@@ -70,10 +71,9 @@ def _one_lap(path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     A lap is the strongest period in that half; a drift has none, and gets the whole half.
     """
     late = path[len(path) // 2 :]
-    centre = late.mean(0)
     rows = np.random.default_rng(0).permutation(len(late))[:200]  # a stride could miss a cycle
-    axes = np.linalg.svd(late[rows] - centre, full_matrices=False).Vh[:2]
-    trace = np.pad((path - centre) @ axes.T, [(0, 0), (0, 2 - len(axes))])
+    axes = principal_components(late[rows], 2)[1]
+    trace = (path - late.mean(0)) @ axes.T
     padded = 16 * len(late)  # for frequencies between the whole numbers of laps
     strength = np.abs(np.fft.rfft(trace[-len(late) :, 0], padded))
     period = padded / (16 + strength[16:].argmax())

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from basinlab.common.arrays import squared_distances
 from basinlab.data.images import ImageSet
 
 _FOLDS = 10
@@ -11,9 +12,7 @@ _FOLDS = 10
 
 def squared_errors(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The mean squared error between every row of `first` and every row of `second`."""
-    first, second = first.astype(float), second.astype(float)
-    squares = np.square(first).sum(1)[:, None] + np.square(second).sum(1)
-    return np.maximum(squares - 2 * first @ second.T, 0) / first.shape[1]
+    return squared_distances(first, second) / first.shape[1]
 
 
 def twins(pixels: np.ndarray, codes: np.ndarray) -> list[dict[str, Any]]:

@@ -10,12 +10,13 @@ from pydantic import NonNegativeInt, PositiveFloat, model_validator
 from scipy.spatial import KDTree
 
 from basinlab import dynamics
+from basinlab.common.arrays import spread
 from basinlab.data.tasks import Task
 from basinlab.data.tasks.points import PointTask
 from basinlab.errors import InputError
 from basinlab.networks import Autoassociator
 from basinlab.studies.measures.base import Measure, Measurement, Trial
-from basinlab.studies.records import text_array
+from basinlab.studies.records import result_array, text_array
 
 _RANGES = {"tanh": (-1.0, 1.0), "logistic": (0.0, 1.0)}
 _KINDS = {"stable": "stable", "saddles": "saddle", "repellers": "repeller"}
@@ -176,16 +177,18 @@ class _View:
             "graph": np.hstack([inputs, apply_once(self.network, inputs)]),
             "paths": paths,
             "samples": self.training.inputs[:, 0],
-            "equilibria": _packed(self.equilibria),
+            "equilibria": result_array(self.equilibria),
         }
 
     def plane(self, classes: tuple[str, ...]) -> dict[str, np.ndarray]:
         network, samples = self.network, self.tested.inputs
-        rows = np.linspace(0, len(samples) - 1, min(len(samples), _MOST_PATHS)).astype(int)
+        rows = spread(range(len(samples)), _MOST_PATHS)
         inputs = grid(self.limits, 21, 2)
         shown = {
-            "basins": _packed(dynamics.basins(network, self.limits, resolution=200)),
-            "curves": _packed(dynamics.equilibrium_curves(network, self.limits, resolution=200)),
+            "basins": result_array(dynamics.basins(network, self.limits, resolution=200)),
+            "curves": result_array(
+                dynamics.equilibrium_curves(network, self.limits, resolution=200)
+            ),
             "surfaces": np.hstack([inputs, apply_once(network, inputs)]).reshape(21, 21, 4),
             "paths": dynamics.orbit(network, samples[rows], _PATH_STEPS).astype(np.float32),
             "labels": self.tested.labels.argmax(1)[rows],
@@ -197,7 +200,3 @@ class _View:
             bias = np.zeros(first.weight.shape[1]) if first.bias is None else first.bias
             shown["lines"] = np.vstack([first.weight, bias]).T  # a x + b y + c = 0
         return shown
-
-
-def _packed(result: Any) -> np.ndarray:
-    return np.frombuffer(result.to_bytes(), np.uint8)

@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from basinlab import dynamics
+from basinlab.common.settings import Settings
 from basinlab.data.images import ImageSet
 from basinlab.data.tasks import Task
 from basinlab.data.tasks.pictures import ImageTask
 from basinlab.errors import InputError
-from basinlab.networks.base import named_weights
-from basinlab.settings import Settings
+from basinlab.networks.base import count_weights
 from basinlab.studies.measures.base import Measure, Measurement, Trial
 from basinlab.studies.measures.films import films, grey
 from basinlab.studies.measures.likeness import label_strengths, squared_errors, twins
@@ -98,7 +98,7 @@ class Recall(Measure):
             raise InputError(f"There is a score '{min(taken)}' already. Rename the confusion.")
         if _TWIN_SCORES.keys() & self.kept and not hasattr(outline, "encode"):
             raise InputError("The twin scores need a network with an `encode` method.")
-        weights = sum(weight.size for weight in named_weights(outline).values())
+        weights = count_weights(outline)
         starts = task.sizes.per_epoch * (1 if task.settings.part == "train" else 0.25)
         starts = min(starts, self.starts or starts)
         return 1 + starts * weights * min(self.max_steps, 100) / 4e10

@@ -11,7 +11,7 @@ import llvmlite.binding
 import numba
 import numpy as np
 
-from basinlab.examples import Block, Examples
+from basinlab.common.examples import Block, Examples
 from basinlab.networks import Elman
 from basinlab.training.lanes.kernel import Shape, compiled
 from basinlab.training.rule import Rule

@@ -1,6 +1,5 @@
 """Training a network whose attractors are given images."""
 
-from basinlab.training.storing.coordinates import squared_distances
 from basinlab.training.storing.method import TOLERANCE, Stored, Storing
 
-__all__ = ["TOLERANCE", "Stored", "Storing", "squared_distances"]
+__all__ = ["TOLERANCE", "Stored", "Storing"]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from basinlab.common.arrays import squared_distances
 from basinlab.training.storing.damage import damaged
 
 PIXELS_AT_ONCE = 4_000_000
@@ -34,11 +35,6 @@ def principal_span(flat: np.ndarray, most: int) -> Span:
     if rank == 0:  # a single image: any direction will do
         axes = np.eye(1, len(mean))
     return Span(*(part.astype(np.float32) for part in (mean, axes, centred @ axes.T)))
-
-
-def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
-    return np.maximum((a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * a @ b.T, 0)
 
 
 def neighbours(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

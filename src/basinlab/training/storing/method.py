@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
+from basinlab.common.settings import Settings
 from basinlab.errors import InputError
 from basinlab.networks import Autoassociator, Layer
-from basinlab.settings import Settings
 from basinlab.training.storing import coordinates, practice, readout
 from basinlab.training.storing.labels import Strangers, teacher_of, with_labels
 from basinlab.training.storing.lessons import Lessons

@@ -7,9 +7,10 @@ import numpy as np
 import scipy.linalg
 from scipy.special import expit
 
+from basinlab.common.arrays import squared_distances
 from basinlab.networks import Layer
 from basinlab.networks.autoassociator import through
-from basinlab.training.storing.coordinates import neighbours, squared_distances
+from basinlab.training.storing.coordinates import neighbours
 from basinlab.training.storing.lessons import Lessons
 
 REPAIRS = 5

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
+from basinlab.common.wording import printable
 from basinlab.errors import InputError, suggest
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -51,11 +52,6 @@ def _sentences(table: Display) -> str:
     return "\n".join(map(printable, table.sentences))
 
 
-def printable(text: str) -> str:
-    """One line, with no control character that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
-
-
 def _align(table: Display, rows: Iterable[Iterable[str]]) -> list[list[str]]:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
@@ -67,8 +63,10 @@ def _align(table: Display, rows: Iterable[Iterable[str]]) -> list[list[str]]:
 
 
 def _text(table: Display) -> str:
-    lines = ["  ".join(row) for row in _align(table, [table.header, *table.rows])]
-    lines.insert(1, "-" * cell_len(lines[0]))
+    if not table.rows:
+        return "\n".join(map(printable, [table.title, *table.notes]))
+    rows = ["  ".join(row) for row in _align(table, [table.header, *table.rows])]
+    lines = [rows[0].rstrip(), "-" * cell_len(rows[0]), *map(str.rstrip, rows[1:])]
     return "\n".join([printable(table.title), "", *lines, "", *map(printable, table.notes)]).strip()
 
 

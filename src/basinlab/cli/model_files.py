@@ -1,0 +1,82 @@
+"""A step from a model's file: a network saved by basinlab, or a PyTorch state dict."""
+
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors
+
+from basinlab import dynamics, networks
+from basinlab.errors import InputError
+
+TORCH_FILES = (".pt", ".pth", ".ckpt", ".bin")
+
+
+def read_model(path: Path, nonlinearity: str | None, prefix: str | None) -> tuple[Any, dict]:
+    """The step, and the facts about it that the output states."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if networks.is_saved_network(path):
+        if nonlinearity or prefix:
+            raise InputError(f"{path} describes itself. Drop --nonlinearity and --prefix.")
+        return _read_network(path)
+    weights = _read_torch(path) if path.suffix.lower() in TORCH_FILES else _read_safetensors(path)
+    chosen = (nonlinearity or "tanh").lower()
+    step: Any = dynamics.from_state_dict(weights, nonlinearity=chosen, prefix=prefix)
+    stack = step.function
+    layers = f"{len(stack.layers)}-layer " * (len(stack.layers) > 1)
+    kind = f"{layers}PyTorch {stack.kind}"
+    model = {"kind": kind, "states": step.n_states, "inputs": step.n_inputs}
+    if stack.kind == "RNN":
+        model["nonlinearity"] = chosen
+    elif nonlinearity:
+        raise InputError(f"--nonlinearity is for an nn.RNN, but {path} holds an nn.{stack.kind}.")
+    return step, model
+
+
+def _read_network(path: Path) -> tuple[Any, dict]:
+    network = networks.load(path)
+    kind = type(network).__name__
+    if isinstance(network, networks.Recurrent):
+        states = len(network.initial_state())
+        return network, {"kind": kind, "states": states, "inputs": network.n_inputs}
+    if not isinstance(network, networks.Autoassociator):
+        raise InputError(f"{path} holds a {kind}, which has no dynamics.")
+    return network, {"kind": kind, "states": network.n_inputs, "inputs": None}
+
+
+def _read_safetensors(path: Path) -> dict:
+    try:
+        # Unlike "numpy", "flax" reads bfloat16.
+        with safetensors.safe_open(path, "flax") as file, jax.enable_x64(True):
+            names = file.keys()
+            return {name: np.asarray(file.get_tensor(name), np.float64) for name in names}
+    except safetensors.SafetensorError as error:
+        raise InputError(
+            f"{path} is not a safetensors file ({error}). Give a network saved by basinlab, or a "
+            "PyTorch state dict as .safetensors or .pt."
+        ) from error
+
+
+def _read_torch(path: Path) -> dict:
+    from basinlab.dynamics.torch_models import torch
+
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
+        raise InputError(
+            f"{path} is not a plain state dict, and nothing else is loaded because it could run "
+            "code. Save it with torch.save(model.state_dict(), path)."
+        ) from error
+
+    def flat(value: Any, name: str) -> dict:
+        # A checkpoint keeps the state dict under a key, beside the optimiser's state.
+        if not isinstance(value, Mapping):
+            return {name: value} if torch.is_tensor(value) else {}
+        parts = [flat(item, f"{name}.{key}".lstrip(".")) for key, item in value.items()]
+        return {key: tensor for part in parts for key, tensor in part.items()}
+
+    return flat(content, "")
