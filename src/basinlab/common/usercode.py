@@ -1,15 +1,16 @@
 """A user's own function or class in a study: given directly, or as "file.py:name"."""
 
+import ast
+import builtins
 import functools
-import hashlib
 import importlib
-import inspect
 import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from basinlab.common import fingerprints
 from basinlab.errors import InputError, suggest
 
 Code = str | Callable[..., Any]
@@ -23,11 +24,11 @@ def name_of(code: Code) -> str:
 
 
 class UserCode:
-    """Calls the user's code. A file travels to workers as text, so they need no shared disk."""
+    """Calls the user's code. Files travel to workers as text, so they need no shared disk."""
 
     def __init__(self, code: Code):
         self.name = name_of(code)
-        self._file_text: str | None = None
+        self._files: dict[Path, str] = {}
         self._given = None if isinstance(code, str) else code
         where, colon, _ = self.name.rpartition(":")
         if not colon:
@@ -35,18 +36,18 @@ class UserCode:
         if self._given is None and where.endswith(".py"):
             if not Path(where).is_file():
                 raise InputError(f"There is no file {where}, which '{code}' names.")
-            self._file_text = Path(where).read_text(encoding="utf-8-sig")
-        self.fingerprint = _digest(self._file_text or _source_of(self.load()))
+            self._files = _with_imports(Path(where), _read)
+            self.fingerprint = fingerprints.of_text("".join(self._files.values()))
+        else:
+            self.fingerprint = fingerprints.of_code(self.load())
 
     def load(self) -> Callable[..., Any]:
         if self._given is not None:
             return self._given
         where, _, name = self.name.rpartition(":")
         try:
-            if self._file_text is None:
-                module = importlib.import_module(where)
-            else:
-                module = _module_from(self._file_text, where)
+            files = self._files
+            module = _module_from(Path(where), files) if files else importlib.import_module(where)
         except Exception as error:
             raise InputError(f"Importing {where} failed: {error!r}.") from error
         if not hasattr(module, name):
@@ -62,44 +63,50 @@ class UserCode:
             raise InputError(f"{self.name} failed: {error!r}.") from error
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+def _read(path: Path) -> str | None:
+    try:
+        return path.read_text(encoding="utf-8-sig") if path.is_file() else None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _module_from(text: str, path: str) -> types.ModuleType:
-    name = f"_study_code_{_digest(text)[:16]}"
+def _with_imports(first: Path, read: Callable[[Path], str | None]) -> dict[Path, str]:
+    """The text of a file, and of the files beside it that it imports, directly or not."""
+    files, waiting = dict[Path, str](), [first]
+    while waiting:
+        if (path := waiting.pop()) not in files and (text := read(path)) is not None:
+            files[path] = text
+            waiting += [path.with_name(f"{name}.py") for name in _imported_by(path, text)]
+    return files
+
+
+@functools.lru_cache(maxsize=256)
+def _imported_by(path: Path, text: str) -> list[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(text)))
+    except SyntaxError as error:
+        raise InputError(f"Line {error.lineno} of {path} is not Python: {error.msg}.") from None
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    return names + [n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.module]
+
+
+def _module_from(path: Path, files: dict[Path, str]) -> types.ModuleType:
+    """Named after its text, so that an edited file is never mistaken for the one imported."""
+    text = "".join(_with_imports(path, files.get).values())
+    name = f"_study_code_{fingerprints.of_text(text)[:16]}"
+
+    def import_beside(wanted: str, *others: Any, **options: Any) -> types.ModuleType:
+        if (neighbour := path.with_name(f"{wanted}.py")) in files:
+            return _module_from(neighbour, files)
+        return builtins.__import__(wanted, *others, **options)
+
     if name not in sys.modules:
         module = sys.modules[name] = types.ModuleType(name)  # dataclasses look themselves up here
-        module.__file__ = path
+        module.__file__ = str(path)
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": import_beside}
         try:
-            exec(compile(text, path, "exec"), vars(module))
+            exec(compile(files[path], path, "exec"), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
     return sys.modules[name]
-
-
-def _source_of(code: Any) -> str:
-    """Text that changes when the code does, or when a plain value that it reads does."""
-    if isinstance(code, functools.partial):
-        return _source_of(code.func) + repr((code.args, code.keywords))
-    if not inspect.isfunction(code):
-        members = vars(code if inspect.isclass(code) else type(code)).values()
-        return "".join(_source_of(member) for member in members if inspect.isfunction(member))
-    outside = inspect.getclosurevars(code)
-    plain = {
-        name: value
-        for name, value in {**outside.globals, **outside.nonlocals}.items()
-        if isinstance(value, int | float | str)
-    }
-    return _bytecode(code.__code__) + repr(sorted(plain.items())) + repr(code.__defaults__)
-
-
-def _bytecode(code: types.CodeType) -> str:
-    """Unlike source text, this exists for functions typed at a prompt too."""
-    constants = [
-        _bytecode(item) if inspect.iscode(item) else repr(item)
-        for item in code.co_consts
-        if not isinstance(item, frozenset)  # printed in an order that differs between processes
-    ]
-    return repr((code.co_code, code.co_names, constants))

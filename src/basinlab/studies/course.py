@@ -36,6 +36,7 @@ class Step(NamedTuple):
     stream: str
     trained: Trained
     problem: str  # why the replicate must be excluded, if it must
+    loss: str | None  # if the stage trains
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,10 @@ class Course:
                 problem = f"{FAILED}: the loss or weights turned NaN or infinite in stage {name}"
             elif not stage.passed(trained.network, task, entrant):
                 problem = f"did not pass stage {name}"
-            steps = (*history.steps, Step(name, stream, trained, problem))
+            steps = (
+                *history.steps,
+                Step(name, stream, trained, problem, getattr(stage, "loss", None)),
+            )
             self._done.setdefault(leg, []).append(History(history.seeds, history.first, steps))
 
 

@@ -13,7 +13,7 @@ import basinlab
 from basinlab.common.files import numbered, write_atomically
 from basinlab.errors import InputError
 from basinlab.studies.plan import Member, Plan
-from basinlab.studies.reading import PATH_KEYS, as_plain_data, as_toml, from_plain_data
+from basinlab.studies.reading import as_plain_data, as_toml, from_plain_data, names_a_file
 from basinlab.studies.records import PieceRecord
 from basinlab.studies.run import FORMAT, NetworkFiles, read_json
 from basinlab.studies.spec import Study, flatten
@@ -26,11 +26,12 @@ _FREE_KEYS = ("name", "title", "question", "notes", "replicates", "analysis", "p
 def binding_settings(study: Study) -> dict[str, Any]:
     """The settings that a folder is tied to. Files count by their content, so they may move."""
     table = {key: value for key, value in as_plain_data(study).items() if key not in _FREE_KEYS}
-    settings = {
-        key: value.rpartition(":")[2] if key.endswith(("function", "module")) else value
-        for key, value in flatten(table).items()
-        if key.rpartition(".")[2] not in set(PATH_KEYS) - {"function", "module"}
-    }
+    settings = {}
+    for key, value in flatten(table).items():
+        if not names_a_file(key):
+            settings[key] = value
+        elif key.endswith(("function", "module")):
+            settings[key] = value.rpartition(":")[2]
     # Pieces and rows go by position, so the order of these matters too.
     return settings | {"order of levels": json.dumps(study.factors())}
 

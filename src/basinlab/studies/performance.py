@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import numpy as np
 
 from basinlab.common.examples import Examples
@@ -21,12 +22,17 @@ class Performance(NamedTuple):
     error: float  # mean squared error of an output
 
 
-def outputs_of(network: Any, examples: Examples) -> np.ndarray:
-    return np.asarray(_outputs(network, examples))
+def answers(raw: Any, loss: str) -> np.ndarray:
+    """Under cross-entropy a network's outputs are logits, and its answers their softmax."""
+    return np.asarray(jax.nn.softmax(raw) if loss == "cross_entropy" else raw)
 
 
-def performance(network: Any, task: Task, examples: Examples) -> Performance:
-    produced = outputs_of(network, examples)
+def outputs_of(network: Any, examples: Examples, loss: str) -> np.ndarray:
+    return answers(_outputs(network, examples), loss)
+
+
+def performance(network: Any, task: Task, examples: Examples, loss: str) -> Performance:
+    produced = outputs_of(network, examples, loss)
     weights = np.ones_like(produced) if examples.mask is None else examples.mask
     right = task.right(produced, examples).reshape(examples.size, -1)
     counted = weights.any(-1).reshape(right.shape)

@@ -14,6 +14,7 @@ from basinlab.studies.course import FAILED, Course, History, Step, legs
 from basinlab.studies.measures.base import Measure, Trial
 from basinlab.studies.plan import Piece
 from basinlab.studies.records import Exhibit, NetworkRecord, PieceRecord
+from basinlab.studies.spec import Study
 
 REPLICATES_ON_SHOW = 3  # the report pictures the first of these that was not excluded
 CURVE_POINTS = 100
@@ -86,9 +87,17 @@ def _record(
                 _entering(history),
                 history.seeds.replicate <= REPLICATES_ON_SHOW,
                 cell.code.get(f"measures.{name}"),
+                _last_loss(cell.study, then),
             )
             _measure(record, name, measure, test, trial, then.steps if measure.track else ())
     return record
+
+
+def _last_loss(study: Study, history: History) -> str:
+    """A network that has not trained is read like those that it is compared with."""
+    own = [step.loss for step in reversed(history.steps)]
+    others = [getattr(stage, "loss", None) for stage in study.stages.values()]
+    return next(filter(None, own + others), "squared_error")
 
 
 def _entering(history: History) -> dict[str, Any]:
@@ -122,7 +131,8 @@ def _measure(
         record.exhibits.append(Exhibit(kind, name, test, arrays))
     for step in tracked:
         for epoch, network in step.trained.checkpoints.items():
-            values = measure.take(replace(trial, network=network, on_show=False)).scores
+            earlier = replace(trial, network=network, on_show=False, loss=step.loss or trial.loss)
+            values = measure.take(earlier).scores
             rows = [
                 {"stage": step.stream, "epoch": epoch, "score": measure.prefix + score}
                 | {"value": values[score]}

@@ -1,6 +1,5 @@
 """From a study to its cells and pieces of work. Whatever is impossible is refused here."""
 
-import hashlib
 import json
 import math
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from basinlab.common import fingerprints
 from basinlab.common.usercode import UserCode
 from basinlab.data.tasks import AnyTask, Files, Task
 from basinlab.errors import InputError
@@ -105,7 +105,7 @@ class Plan:
             + [code.fingerprint for code in cell.code.values()]
             for cell in self.cells
         ]
-        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+        return fingerprints.of_text(json.dumps(parts))
 
     def pieces(self, done: frozenset[Member] = frozenset()) -> list[Piece]:
         """What remains to be trained, longest first so that the workers finish together."""

@@ -19,7 +19,7 @@ from basinlab.studies.spec import Study, flatten
 StudyLike = str | os.PathLike[str] | Mapping[str, Any] | Study
 
 # Keys whose value may be a file, or "file.py:name". They are read relative to the study file.
-PATH_KEYS = ("source", "file", "joint_angles", "function", "module")
+_PATH_KEYS = ("source", "file", "joint_angles", "function", "module")
 MAX_FILE_BYTES = 1_000_000
 _STUDY = TypeAdapter(Study)
 
@@ -31,13 +31,12 @@ def read_study(
     pattern: str | None = None,
 ) -> Study:
     """A built-in study, a TOML file, a dict or a Study, with `changes` made by dotted key."""
-    if isinstance(study, Study):
-        table = _anchored(study.model_dump(), Path.cwd())
-    elif isinstance(study, Mapping):
-        table = _anchored(dict(study), Path.cwd())
+    if isinstance(study, Study | Mapping):
+        table, folder = study.model_dump() if isinstance(study, Study) else dict(study), Path.cwd()
     else:
-        table = _read_file(catalogue.find(study))
-    original = validate(_STUDY, table)
+        file = catalogue.find(study)
+        table, folder = _read_file(file), file.parent
+    original = validate(_STUDY, _anchored(table, folder))
     wanted = flatten(dict(changes or {}))
     if pattern is not None:
         wanted["task.pattern"] = pattern
@@ -54,7 +53,7 @@ def read_study(
     for name, factor in original.vary.items():
         if clash := factor.varied_keys() & set(wanted):
             raise InputError(f"The study varies '{min(clash)}'. Set vary.{name}.levels instead.")
-    return changed(original, wanted)
+    return _with_varied_files(changed(original, wanted), folder)
 
 
 def changed(study: Study, changes: Mapping[str, Any]) -> Study:
@@ -133,26 +132,41 @@ def _read_file(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over 1 MB, the limit for a study file.")
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return _anchored({"name": path.stem} | table, path.parent)
+        return {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
-def _anchored(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+def names_a_file(dotted: str) -> bool:
+    """The keys below `options` are the user's own, whatever they are called."""
+    *parents, last = dotted.split(".")
+    return last in _PATH_KEYS and "options" not in parents
+
+
+def _anchored(table: dict[str, Any], folder: Path, prefix: str = "") -> dict[str, Any]:
     """A copy in which paths that exist below `folder` are absolute, so that the study replays."""
     result = {}
     for key, value in table.items():
-        if isinstance(value, dict) and key != "options":
-            value = _anchored(value, folder)
-        elif str(key).rpartition(".")[2] in PATH_KEYS and isinstance(value, str | os.PathLike):
+        if isinstance(value, dict):
+            value = _anchored(value, folder, f"{prefix}{key}.")
+        elif names_a_file(f"{prefix}{key}") and isinstance(value, str | os.PathLike):
             file, marker, name = os.fspath(value).partition(".py:")
             path = folder / Path(file + marker[:-1]).expanduser()
             value = f"{path.resolve()}{marker[-1:]}{name}" if path.exists() else os.fspath(value)
         result[key] = value
     return result
+
+
+def _with_varied_files(study: Study, folder: Path) -> Study:
+    """Files that are levels keep their names as labels, and are found like any other."""
+    factors = {
+        f"vary.{name}": {"levels": {str(n): _anchored({key: n}, folder) for n in factor.levels}}
+        for name, factor in study.vary.items()
+        if (key := factor.key) and names_a_file(key)
+    }
+    return changed(study, factors) if factors else study
 
 
 def _walk(table: Any, location: tuple[Any, ...]) -> tuple[Any, str]:

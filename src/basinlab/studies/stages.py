@@ -101,8 +101,8 @@ class Criterion(Settings):
             raise ValueError("give at least one of accuracy, step_accuracy and error")
         return self
 
-    def met(self, task: Task, examples: Examples, network: Any) -> bool:
-        reached = performance(network, task, examples)._asdict()
+    def met(self, task: Task, loss: str, examples: Examples, network: Any) -> bool:
+        reached = performance(network, task, examples, loss)._asdict()
         return all(
             reached[name] <= bound if name == "error" else reached[name] >= bound
             for name, bound in self.model_dump(exclude_none=True).items()
@@ -160,14 +160,17 @@ class Train(Stage, Rule):
             per_epoch = source(0).order.shape[1]
             epochs = max(1, round(entrant.examples_owed / per_epoch))
             return Learner(entrant.network, source, epochs, entrant.slot)
-        is_done = partial(self.until.met, task, self._seen(task, entrant)) if self.until else None
+        is_done = None
+        if self.until:
+            is_done = partial(self.until.met, task, self.loss, self._seen(task, entrant))
         return Learner(entrant.network, source, self.epochs, entrant.slot, is_done)
 
     def _seen(self, task: Task, entrant: Entrant) -> Examples:
         return task.seen(entrant.seeds, entrant.stream, self.epochs)
 
     def passed(self, network: Any, task: Task, entrant: Entrant) -> bool:
-        return not self.require or self.require.met(task, self._seen(task, entrant), network)
+        needed = self.require
+        return not needed or needed.met(task, self.loss, self._seen(task, entrant), network)
 
     def work(self, outline: Any, task: Task, use_kernel: bool) -> Work:
         self._check(outline, task)

@@ -6,10 +6,11 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from basinlab.common import fingerprints
 from basinlab.common.examples import Examples, Source, reshuffled
 from basinlab.common.seeds import Seeds
 from basinlab.data.archives import opened_arrays
-from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, fingerprint_of
+from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
 from basinlab.data.tasks.sequences import as_sequences, class_names
 from basinlab.errors import InputError
 
@@ -51,7 +52,7 @@ class ArrayTask(Task):
         self.sizes = Sizes(inputs, examples.targets.shape[-1], count - self._held_out, steps)
         self.tolerance, self.classes = settings.tolerance, class_names(settings.classes)
         self.masked = examples.mask is not None
-        self.fingerprint = fingerprint_of(*examples)
+        self.fingerprint = fingerprints.of_arrays(*examples)
         self.description = (
             f"{count:,} sequences of up to {steps} steps from {Path(settings.file).name}, "
             f"{self._held_out:,} of them held out in each replicate."

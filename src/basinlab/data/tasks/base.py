@@ -1,6 +1,5 @@
 """What a task supplies. `TaskSettings` is its table in a study; `open` makes the `Task`."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, NamedTuple
@@ -84,11 +83,3 @@ class TaskSettings(Settings):
 
     @abstractmethod
     def open(self, files: Files) -> Task: ...
-
-
-def fingerprint_of(*arrays: np.ndarray | None) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        if array is not None:
-            digest.update(repr(array.shape).encode() + np.ascontiguousarray(array).tobytes())
-    return digest.hexdigest()

@@ -7,10 +7,11 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from basinlab.common import fingerprints
 from basinlab.common.examples import Block, Examples, Source, epochs_per_block, reshuffled
 from basinlab.common.seeds import Seeds
 from basinlab.data.tasks import gestures
-from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, fingerprint_of
+from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
 from basinlab.errors import InputError
 
 SILENCE = 0
@@ -71,7 +72,7 @@ class CountingTask(Task):
         self._recites = settings.activity == "recite"
         per_epoch = 2 if self._recites else 2 * (words + 1)
         self.sizes = Sizes(1 + places + settings.gesture_units, words, per_epoch, steps)
-        self.fingerprint = fingerprint_of(joint_angles) if settings.joint_angles else ""
+        self.fingerprint = fingerprints.of_arrays(joint_angles) if settings.joint_angles else ""
         self.description = _describe(settings)
         self._postures = _postures(settings, joint_angles)
         self._arrangements = np.array([comb(places, size) for size in range(words + 1)])

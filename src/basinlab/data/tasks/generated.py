@@ -8,10 +8,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from basinlab.common import fingerprints
 from basinlab.common.examples import Block, Examples, Source, epochs_per_block, in_sequence
 from basinlab.common.seeds import Seeds
 from basinlab.common.usercode import Code, UserCode
-from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, fingerprint_of
+from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
 from basinlab.data.tasks.sequences import as_sequences, class_names
 from basinlab.errors import InputError
 
@@ -32,8 +33,8 @@ class GeneratedTask(Task):
         _, steps, inputs = probe.inputs.shape
         self.sizes = Sizes(inputs, probe.targets.shape[-1], settings.per_epoch, steps)
         self.masked = probe.mask is not None
-        self.fingerprint = fingerprint_of(*probe)
-        if self.fingerprint != fingerprint_of(*draw(np.random.default_rng(0), 2)):
+        self.fingerprint = fingerprints.of_arrays(*probe)
+        if self.fingerprint != fingerprints.of_arrays(*draw(np.random.default_rng(0), 2)):
             raise InputError(
                 "The task gave different data for the same seed, so twins would not share their "
                 "data. Draw every random number from the `rng` that the function receives."

@@ -27,6 +27,7 @@ class Trial:
     entering: dict[str, Any]  # the network as it entered each of those stages
     on_show: bool  # whether the report may picture this network
     code: UserCode | None = None
+    loss: str = "squared_error"  # that it was last trained on
 
 
 @dataclass(frozen=True)

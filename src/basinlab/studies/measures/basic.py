@@ -11,7 +11,7 @@ from basinlab.common.usercode import Code
 from basinlab.errors import InputError
 from basinlab.networks.base import named_weights
 from basinlab.studies.measures.base import Measure, Measurement, Trial
-from basinlab.studies.performance import performance, states_and_outputs
+from basinlab.studies.performance import answers, performance, states_and_outputs
 
 _MOST_UNITS_SHOWN = 64
 
@@ -27,20 +27,21 @@ class Performance(Measure):
     usual: ClassVar = ("accuracy",)
 
     def take(self, trial: Trial) -> Measurement:
-        scores = performance(trial.network, trial.task, trial.examples)._asdict()
+        scores = performance(trial.network, trial.task, trial.examples, trial.loss)._asdict()
         if not trial.on_show or trial.task.sizes.steps is None:
             return Measurement(scores)
         # The same example for every network, whether it gets it right or not.
         example = trial.examples.take([2 * trial.examples.size // 3])
         inputs = example.all_inputs()
-        states, outputs = states_and_outputs(trial.network, inputs)
+        states, raw = states_and_outputs(trial.network, inputs)
+        outputs = answers(raw, trial.loss)
         shown = {
             "inputs": inputs[0],
             "steady": np.array(inputs.shape[-1] - example.inputs.shape[-1]),
             "states": np.asarray(states)[0, :, :_MOST_UNITS_SHOWN],
-            "outputs": np.asarray(outputs)[0],
+            "outputs": outputs[0],
             "targets": example.targets[0],
-            "right": trial.task.right(np.asarray(outputs), example)[0],
+            "right": trial.task.right(outputs, example)[0],
         }
         shown |= trial.task.annotate(shown["outputs"], example)
         if example.mask is not None:

@@ -44,7 +44,7 @@ class CountErrors(Measure):
         return super().seconds(outline, task)
 
     def take(self, trial: Trial) -> Measurement:
-        words = said(outputs_of(trial.network, trial.examples))
+        words = said(outputs_of(trial.network, trial.examples, trial.loss))
         kinds = Counter(map(kind_of_count, words, said(trial.examples.targets).max(1)))
         return Measurement({name: kinds[name] / len(words) for name in self.offers})
 

@@ -1,0 +1,139 @@
+"""A folder must never pass off old results as those of changed code, data or options."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import basinlab as bl
+from basinlab.common.usercode import UserCode
+from basinlab.studies.folder import binding_settings
+from basinlab.studies.plan import make_plan
+from basinlab.studies.reading import read_study
+
+NOTEBOOK = """
+import functools
+import equinox as eqx, jax, numpy as np
+from basinlab.common.usercode import UserCode
+
+PROBES, SETTINGS, WORDS = np.arange(5000), {"gain": [1, 2]}, {"a", "b", "c"}
+
+@jax.jit
+def squash(x):
+    return x / 3
+
+class Base(eqx.Module):
+    def readout(self, state):
+        return state * 7
+
+class Net(Base):
+    def step(self, state, input):
+        return [squash(x) for x in state]
+
+class Scorer:
+    def __init__(self):
+        self.scale = 11
+    def __call__(self, net):
+        return self.scale
+
+def score(network, examples, extra):
+    return PROBES.sum() * SETTINGS["gain"][0] + Net().step(1, 2) + scorer(network) + len(WORDS)
+
+scorer = Scorer()
+step = 13  # named like a method, but not read
+fingerprint = UserCode(functools.partial(score, extra=np.ones(4000))).fingerprint
+"""
+
+
+def fingerprint(text):
+    names = {"__name__": "__main__"}
+    exec(text, names)
+    return names["fingerprint"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("np.arange(5000)", "np.arange(5000) * (np.arange(5000) != 2500)"),
+        ("np.ones(4000)", "1.0 * (np.arange(4000) != 2000)"),
+        ("[1, 2]", "[1, 3]"),
+        ('"c"', '"d"'),
+        ("x / 3", "x / 4"),
+        ("state * 7", "state * 8"),
+        ("scale = 11", "scale = 12"),
+    ],
+)
+def test_whatever_a_typed_function_reads_is_part_of_it(old, new):
+    assert fingerprint(NOTEBOOK.replace(old, new)) != fingerprint(NOTEBOOK)
+
+
+def test_unchanged_code_is_the_same_in_another_process():
+    script = NOTEBOOK.replace("= 13", "= 14") + "print(fingerprint)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.strip() == fingerprint(NOTEBOOK)
+
+
+def test_a_file_brings_along_the_files_beside_it(tmp_path):
+    (tmp_path / "main.py").write_text("import shapes\ndef f(): return shapes.area()")
+    (tmp_path / "shapes.py").write_text(
+        "import main\nfrom sizes import SIDE\narea = lambda: SIDE**2"
+    )
+    codes = []
+    for side in (3, 4):
+        (tmp_path / "sizes.py").write_text(f"import math\nSIDE = math.sqrt({side * side})")
+        codes.append(UserCode(f"{tmp_path / 'main.py'}:f"))
+    for file in tmp_path.glob("*.py"):
+        file.unlink()
+    assert [code() for code in codes] == [9, 16]
+    assert codes[0].fingerprint != codes[1].fingerprint
+
+
+@pytest.mark.parametrize("key", ["source", "file", "function", "transfer_function"])
+def test_options_bind_a_folder_whatever_they_are_called(small, key):
+    def settings(value):
+        measure = {"function": len, "scores": ["x"], "options": {key: value}}
+        return binding_settings(read_study(small | {"measures": {"function": measure}}))
+
+    assert settings("a:x") != settings("b:x") != settings(2)
+
+
+def test_varied_files_are_found_beside_the_study(tmp_path):
+    for name, steps in (("short", 2), ("long", 5)):
+        np.savez(tmp_path / name, x=np.ones((9, steps, 1)), y=np.ones((9, steps, 1)))
+    (tmp_path / "study.toml").write_text("""
+        network.kind = "gru"
+        task = { kind = "arrays", file = "short.npz" }
+        stages.learn.epochs = 1
+        arms.only = ["learn"]
+        vary.task.file = ["short.npz", "long.npz"]
+    """)
+    cells = make_plan(read_study(tmp_path / "study.toml")).cells
+    found = [(cell.levels["file"], cell.tasks["task"].sizes.steps) for cell in cells]
+    assert found == [("short.npz", 2), ("long.npz", 5)]
+
+
+def test_scores_after_cross_entropy_are_of_probabilities(small, records):
+    def signs(rng, count):
+        inputs = rng.choice([-1.0, 1.0], (count, 2, 1))
+        return inputs, np.concatenate([inputs > 0, inputs < 0], axis=-1)
+
+    def brier(network, examples):
+        odds = np.exp(bl.unroll(network, examples.inputs)[1])
+        return np.mean((odds / odds.sum(-1, keepdims=True) - examples.targets) ** 2)
+
+    learn = {"epochs": 40, "loss": "cross_entropy", "optimiser": {"kind": "adam", "rate": 0.1}}
+    study = small | {
+        "task": {"kind": "function", "function": signs},
+        "stages": {"learn": learn | {"require": {"accuracy": 1, "error": 0.01}}},
+        "arms": {"trained": ["learn"], "untrained": []},
+        "measures": {
+            "performance": {"scores": ["error", "accuracy"]},
+            "function": {"function": brier, "scores": ["brier"]},
+        },
+    }
+    for (_, arm), record in records(study).items():
+        scores = record.scores[""]
+        assert scores["error"] == pytest.approx(scores["brier"], rel=1e-3)
+        assert not record.problem
+        assert (scores["accuracy"] == 1) == (arm == "trained")
