@@ -15,6 +15,8 @@ class RunError(RuntimeError):
 def suggest(name: object, valid: Iterable[object]) -> str:
     """A sentence offering the valid name nearest to a mistyped one, or else listing them all."""
     names = {str(option).lower(): str(option) for option in valid}
+    if len(parts := str(name).split(",")) > 1 and all(p.strip().lower() in names for p in parts):
+        return "Give each name on its own; in a command, repeat the option."
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
     if nearest:
         return f"Did you mean '{names[nearest[0]]}'?"

@@ -127,7 +127,7 @@ def test_fine_detail_is_averaged_and_the_border_repeats():
 
 def test_without_eyes_the_centre_is_cropped_not_squeezed(tmp_path):
     write_images(spots((100, 300), [(129.5, 49.5), (169.5, 29.5)], 6), tmp_path)
-    images = load_images(tmp_path)
+    images = load_images(tmp_path, size=50)
     expected = [[14.5, 24.5], [34.5, 14.5]]
     np.testing.assert_allclose(centres_of_halves(images.pixels[0]), expected, atol=0.05)
     assert "Did not align 1 image" in images.notes[0]
@@ -212,3 +212,18 @@ def test_unclear_arrays_are_refused(tmp_path, arrays, cause):
     np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(InputError, match=cause):
         load_images(tmp_path / "a.npz")
+
+
+def test_a_white_icon_does_not_vanish_on_its_background(tmp_path):
+    shape = np.eye(4, dtype=np.uint8)
+    Image.fromarray(np.dstack([shape * 0 + 255, shape * 255])).save(tmp_path / "icon.png")
+    assert (read(tmp_path / "icon.png", 4) == shape).all()
+
+
+@pytest.mark.parametrize("name", ["word.png", "word.jpg", "word.tif"])
+@pytest.mark.parametrize(("orientation", "shape"), [(1, (25, 100)), (6, (100, 25))])
+def test_long_pictures_keep_their_shape(tmp_path, name, orientation, shape):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.new("L", (160, 40)).save(tmp_path / name, exif=exif)
+    assert load_images(tmp_path).pixels.shape[1:] == shape

@@ -83,3 +83,10 @@ def test_the_seed_reaches_neurogym():
     assert first.targets.shape == (4, 30, 3)
     np.testing.assert_array_equal(first.inputs, again.inputs)
     assert (first.inputs != other.inputs).any()
+
+
+def test_a_sequences_one_target_falls_on_its_last_unmasked_step():
+    mask = np.array([[1, 1, 0, 0], [1, 1, 1, 1], [0, 2, 2, 0]])
+    examples = as_sequences({"inputs": np.ones((3, 4)), "targets": [2, 0, 1], "mask": mask}, "", 3)
+    assert examples.mask[..., 0].tolist() == [[0, 1, 0, 0], [0, 0, 0, 1], [0, 0, 2, 0]]
+    assert examples.targets[[0, 1, 2], [1, 3, 2]].argmax(-1).tolist() == [2, 0, 1]

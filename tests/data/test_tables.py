@@ -205,3 +205,11 @@ def test_a_first_state_of_0_1_is_never_dropped_as_a_header(tmp_path):
     path.write_text("a,b\n0.5,0.5\n0.5,\n1,1\n")
     with pytest.raises(InputError, match=r"Row 3 .* 2 numbers"):
         read_matrix(path)
+
+
+@pytest.mark.parametrize("separator", [" ", "\t"])
+def test_r_tables_with_row_names(tmp_path, separator):
+    lines = ['"id"|"my score"', '"1"|"a"|0.5', '"7"|"b c"|2']
+    (tmp_path / "r.txt").write_text("\n".join(lines).replace("|", separator))
+    table = read_table(tmp_path / "r.txt", ["id", "my score"])
+    assert table.to_dict("list") == {"id": ["a", "b c"], "my score": ["0.5", "2"]}

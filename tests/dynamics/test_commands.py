@@ -1,3 +1,4 @@
+import argparse
 import json
 
 import numpy as np
@@ -42,7 +43,8 @@ def test_several_inputs_as_json(model):
 def test_a_checkpoint_and_our_own_network_agree(tmp_path):
     torch = pytest.importorskip("torch")
     state = {name: torch.tensor(value).bfloat16() for name, value in WEIGHTS.items()}
-    torch.save({"epoch": 3, "model": state}, tmp_path / "checkpoint.pt")
+    extras = {"epoch": 3, "loss": np.float64(0.1), "args": argparse.Namespace(rate=1)}
+    torch.save(extras | {"model": state}, tmp_path / "checkpoint.pt")
     eye, zeros = np.eye(2, dtype=np.float32), np.zeros(2, np.float32)
     networks.save(
         networks.Elman(eye, 2 * eye, zeros, eye, zeros, "tanh"), tmp_path / "ours.safetensors"
@@ -121,3 +123,11 @@ def test_an_autoassociators_report_shows_its_attractors_as_images(tmp_path):
     assert "as images" in page.read_text(encoding="utf-8")
     with pytest.raises(bl.InputError, match="takes no --input"):
         run("attractors", path, "--input", "1")
+
+
+def test_the_output_says_what_it_ignores_and_never_guesses_against_the_starts(model, tmp_path):
+    assert "Not used: readout." in run("attractors", model)
+    assert "assumed" not in run("attractors", model, "--nonlinearity", "tanh")
+    np.save(tmp_path / "starts.npy", [[0, 5.5], [2, 0]])
+    with pytest.raises(bl.InputError, match="like a ReLU"):
+        run("attractors", model, "--starts", tmp_path / "starts.npy")

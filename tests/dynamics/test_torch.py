@@ -128,3 +128,23 @@ def test_later_training_does_not_change_a_step():
 def test_refusals(call, message):
     with pytest.raises(bl.InputError, match=message):
         call()
+
+
+def test_the_order_of_equally_wide_arguments_is_never_guessed():
+    def leaky(x, r):
+        return torch.tanh(x + 2 * r)
+
+    starts = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    with pytest.raises(bl.InputError, match="which comes first"):
+        bl.fixed_points(bl.from_torch(leaky, [0, 0]), starts)
+    step = bl.from_torch(lambda state, input: leaky(input, state), [0, 0])
+    assert len(bl.fixed_points(step, starts)) == 9
+
+
+def test_usual_slips_are_explained():
+    with pytest.raises(bl.InputError, match="from_torch"):
+        bl.fixed_points(nn.GRU(2, 3), np.ones((1, 3)), input=INPUT)
+    with pytest.raises(bl.InputError, match="lacks c"):
+        bl.starts_from(nn.LSTM(2, 3)(torch.ones(5, 4, 2)))
+    states = [nn.RNNCell(2, 3)(torch.ones(2)) for _ in range(4)]
+    assert bl.starts_from(states, 7).shape == (7, 3)

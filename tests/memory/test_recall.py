@@ -91,3 +91,10 @@ def test_commands_store_and_recall_and_overwrite_nothing(tmp_path, monkeypatch, 
     ]:
         with pytest.raises(bl.InputError, match=message):
             invoke(*words)
+
+
+def test_recall_takes_colour_and_files_as_store_does(tmp_path):
+    Image.new("RGB", (2, 2), "white").save(tmp_path / "white.png")
+    colour = np.full((3, 2, 2, 3), 255, np.uint8)
+    assert bl.recall(linear_memory(1), colour).names == ("white",) * 3
+    assert bl.recall(linear_memory(1), tmp_path / "white.png").names == ("white",)

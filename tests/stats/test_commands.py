@@ -106,3 +106,23 @@ def test_power_reads_a_run_and_leaves_out_excluded_rows(study, design, tmp_path)
     assert analysed["subjects"] == 22
     assert "18 of 150 rows" in analysed["notes"][0]
     assert (tmp_path / "power.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,y_a,y_b\n1,1,2\n2,3,5\n3,2,2\nM,2,3\nSD,1,1.7\n", "looks like a summary"),
+        ("id,y_a,y_b,y_mean\n1,1,2,1.5\n2,3,5,4\n3,2,2,2\n", "or a summary of the others"),
+    ],
+)
+def test_summary_rows_and_columns_never_pass_for_data(tmp_path, text, message):
+    (tmp_path / "wide.csv").write_text(text)
+    result = invoke("anova", tmp_path / "wide.csv", "--dv=y", "--subject=id", "--within=x")
+    assert message in str(result.exception)
+
+
+def test_initials_are_subjects_and_a_wide_tables_levels_are_stated(tmp_path):
+    (tmp_path / "wide.csv").write_text("id,y_a,y_b\nJK,1,2\nAB,3,5\nSD,2,2\n")
+    found = answer("anova", tmp_path / "wide.csv", "--dv=y", "--subject=id", "--within=x")
+    assert found["subjects"] == 3
+    assert "Levels of x: a, b." in found["notes"]

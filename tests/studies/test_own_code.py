@@ -137,3 +137,32 @@ def test_scores_after_cross_entropy_are_of_probabilities(small, records):
         assert scores["error"] == pytest.approx(scores["brier"], rel=1e-3)
         assert not record.problem
         assert (scores["accuracy"] == 1) == (arm == "trained")
+
+
+def test_an_example_without_a_scored_step_is_not_correct(small, records):
+    def unreachable(rng, count):
+        mask = np.ones((count, 2)) * (np.arange(count) % 2)[:, None]
+        return np.zeros((count, 2, 1)), np.full((count, 2, 1), 1e3), mask
+
+    study = small | {"task": {"kind": "function", "function": unreachable}, "arms": {"none": []}}
+    study |= {"stages": {"unused": {"epochs": 1}}, "measures": {"performance": {}}}
+    assert {record.scores[""]["accuracy"] for record in records(study).values()} == {0}
+
+
+def test_a_fault_in_own_code_is_found_early_and_with_its_line(small, tmp_path):
+    (file := tmp_path / "own.py").write_text("def gain(network, _):\n    return network.W_rec\n")
+
+    def run(name):
+        measure = {"function": f"{file}:{name}", "scores": ["gain"]}
+        study = small | {"measures": {"function": measure}}
+        return bl.run(study, tmp_path / "out", workers=1, progress=False)
+
+    with pytest.raises(bl.InputError, match="Did you mean 'gain'"):
+        run("gian")
+    assert not (tmp_path / "out").exists()
+    with pytest.raises(bl.InputError, match=r"line 2 of own\.py"):
+        run("gain")
+    file.write_text("def gain(network, _):\n    return network.w_rec.sum()\n")
+    first = run("gain").results
+    file.write_text(f"# A comment changes nothing.\n{file.read_text()}")
+    assert run("gain").results.equals(first)

@@ -212,5 +212,5 @@ def test_classes_and_functions_typed_in_a_notebook_reach_the_workers(small, tmp_
     found = run(study(3), tmp_path)
     assert found.results["gain"][0] == pytest.approx(3, abs=1e-3)
     assert found.network("only", like=Echo(1, 1, jax.random.key(0))).gain == pytest.approx(3, 1e-3)
-    with pytest.raises(bl.InputError, match="different functions"):
+    with pytest.raises(bl.InputError, match="different code"):
         run(study(4), tmp_path)

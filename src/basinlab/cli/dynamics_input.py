@@ -28,9 +28,11 @@ class Subject:
         model = self.settings["model"]
         lines = [f"Model: {self.name} ({model['kind']}, state of {model['states']:,})"]
         if "nonlinearity" in model:
-            lines += [
-                f"Nonlinearity: {model['nonlinearity']} (set by --nonlinearity; not in the file)"
-            ]
+            assumed = " (assumed: the file does not say; see --nonlinearity)"
+            lines += [f"Nonlinearity: {model['nonlinearity']}"]
+            lines[-1] += assumed * model["nonlinearity_assumed"]
+        if unused := model.get("unused"):
+            lines += [f"Not used: {some(unused)}. The input goes straight to the recurrent layer."]
         for index, values in enumerate(self.settings["inputs"]):
             name = f"Input {index}" if len(self.inputs) > 1 else "Input"
             lines += [f"{name}: {', '.join(f'{value:g}' for value in values)}"]
@@ -73,7 +75,7 @@ def read_subject(
     elif input_texts:
         raise InputError(f"{path} is an autoassociator, which takes no --input.")
     if starts_path:
-        starts, source = _read_starts(starts_path, model["states"]), starts_path.name
+        starts, source = _read_starts(starts_path, model), starts_path.name
     else:
         starts, source = _draw_starts(step, model, count, seed)
     settings = {
@@ -93,16 +95,23 @@ def _parse_input(text: str) -> list[float]:
         ) from None
 
 
-def _read_starts(path: Path, width: int) -> np.ndarray:
-    array = _read_array(path)
+def _read_starts(path: Path, model: dict) -> np.ndarray:
+    array, width = _read_array(path), model["states"]
     if array.shape[-1:] != (width,) and np.prod(array.shape[1:]) == width:  # images
         array = array.reshape(len(array), width)
     if array.size and array.shape[-1:] != (width,):
+        parts = " (each layer's h, then each layer's c)" * ("LSTM" in model["kind"])
         raise InputError(
-            f"The model's state has {width} numbers, so the starts must have shape (n, {width}), "
-            f"but {path} has shape {array.shape}."
+            f"The model's state has {width} numbers{parts}, so the starts must have shape "
+            f"(n, {width}), but {path} has shape {array.shape}."
         )
-    return as_starts(array.reshape(-1, width), f"starts in {path}")
+    starts = as_starts(array.reshape(-1, width), f"starts in {path}")
+    if model.get("nonlinearity_assumed") and starts.min() >= 0 and starts.max() > 1:
+        raise InputError(
+            f"The starts run from {starts.min():g} to {starts.max():g}, like a ReLU network's "
+            "states, and a state dict does not say. Add --nonlinearity relu or tanh."
+        )
+    return starts
 
 
 def _read_array(path: Path) -> np.ndarray:

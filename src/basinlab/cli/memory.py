@@ -1,5 +1,6 @@
 """The commands `store` and `recall`."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +9,7 @@ import typer
 from basinlab.cli.printing import say
 from basinlab.common.compile_cache import keep_compiled_programs
 from basinlab.common.files import check_writable, numbered
+from basinlab.common.wording import some
 from basinlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +30,9 @@ def store(
     pattern: Annotated[
         str | None, typer.Option(help="Read labels from file names: '{person}.{label}'.")
     ] = None,
-    size: Annotated[int | None, typer.Option(help="Side in pixels; 50 for image files.")] = None,
+    size: Annotated[
+        str | None, typer.Option(help="A side in pixels, or HEIGHTxWIDTH; 50 for image files.")
+    ] = None,
     align: Annotated[str, typer.Option(help=ALIGN)] = "auto",
     people: Annotated[int | None, typer.Option(help="Keep only the first so many people.")] = None,
     label: Annotated[list[str] | None, typer.Option(help="Keep only this label.")] = None,
@@ -56,7 +60,7 @@ def store(
     found = load_images(
         images[0] if len(images) == 1 else images,
         pattern=pattern,
-        size=size,
+        size=None if size is None else _parse_size(size),
         align=align,
         people=people,
         labels=label or None,
@@ -88,9 +92,16 @@ def store(
     say(
         f"Stored {len(found) - len(lost):,} of {len(found):,} as stable attractors, in "
         f"{network.n_weights:,} weights and {seconds:.0f} s.",
+        *(f"One attractor stands for: {some(found.names[i] for i in x)}" for x in found.duplicates),
         *(f"Not stored: {name}" for name in lost),
         f"Wrote {out}. Next: basinlab recall {out} IMAGE...",
     )
+
+
+def _parse_size(text: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"(\d+)(?:\s*[x×,]\s*(\d+))?", text.strip(), re.IGNORECASE)):
+        raise InputError(f"--size needs a side or HEIGHTxWIDTH, as in 50 or 20x60; got '{text}'.")
+    return int(sides[1]), int(sides[2] or sides[1])
 
 
 def recall(

@@ -1,6 +1,8 @@
 """A step from a model's file: a network saved by basinlab, or a PyTorch state dict."""
 
+import argparse
 import pickle
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,9 @@ from basinlab import dynamics, networks
 from basinlab.errors import InputError
 
 TORCH_FILES = (".pt", ".pth", ".ckpt", ".bin")
+# What checkpoints hold beside the weights: a loss from NumPy, and the command's arguments.
+_PLAIN_DATA: list = [argparse.Namespace, np.dtype, np.float64().__reduce__()[0]]
+_PLAIN_DATA += [type(np.dtype(code)) for code in ("f4", "f8", "i4", "i8")]
 
 
 def read_model(path: Path, nonlinearity: str | None, prefix: str | None) -> tuple[Any, dict]:
@@ -31,10 +36,15 @@ def read_model(path: Path, nonlinearity: str | None, prefix: str | None) -> tupl
     kind = f"{layers}PyTorch {stack.kind}"
     model = {"kind": kind, "states": step.n_states, "inputs": step.n_inputs}
     if stack.kind == "RNN":
-        model["nonlinearity"] = chosen
+        model |= {"nonlinearity": chosen, "nonlinearity_assumed": nonlinearity is None}
     elif nonlinearity:
         raise InputError(f"--nonlinearity is for an nn.RNN, but {path} holds an nn.{stack.kind}.")
-    return step, model
+    recurrent = (name.rpartition(".")[0] for name in weights if "weight_hh" in name)
+    used = next(recurrent) if prefix is None else prefix.rstrip(".")
+    others = (
+        name.rpartition(".")[0] or name for name in weights if name.rpartition(".")[0] != used
+    )
+    return step, model | {"unused": [name for name in dict.fromkeys(others) if "optim" not in name]}
 
 
 def _read_network(path: Path) -> tuple[Any, dict]:
@@ -65,11 +75,14 @@ def _read_torch(path: Path) -> dict:
     from basinlab.dynamics.torch_models import torch
 
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(_PLAIN_DATA):
+            content = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
+        named = re.search(r"GLOBAL (\S+)", str(error))
         raise InputError(
-            f"{path} is not a plain state dict, and nothing else is loaded because it could run "
-            "code. Save it with torch.save(model.state_dict(), path)."
+            f"{path} {f'holds a {named[1]}' if named else 'is not a state dict'}, and nothing but "
+            "plain data is loaded because it could run code. "
+            "Save it with torch.save(model.state_dict(), path)."
         ) from error
 
     def flat(value: Any, name: str) -> dict:

@@ -74,12 +74,16 @@ def anova(
     result = stats.anova(
         frame, dv, subject, within, between, observed=observed, resamples=resamples, seed=seed
     )
+    planned = {text: parse_contrast(text) for text in contrast or []}
+    notes += [
+        f"The weights of '{text}' do not sum to zero, so it tests a mean and not a difference."
+        for text, weights in planned.items()
+        if all(abs(sum(levels.values())) > 1e-9 for levels in weights.values())
+    ]
     result = replace(result, notes=(*notes, *result.notes))
     asked = {
         "means": [result.means(split_factors(term, result)) for term in means or []],
-        "contrasts": [result.contrasts({text: parse_contrast(text) for text in contrast})]
-        if contrast
-        else [],
+        "contrasts": [result.contrasts(planned)] if planned else [],
         "pairwise": [result.pairwise(split_factors(term, result), by) for term in pairwise or []],
         "simple_effects": [
             result.simple_effects(split_factors(term, result), by) for term in simple or []

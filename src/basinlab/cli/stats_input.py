@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from basinlab import stats
+from basinlab.common.wording import some
 from basinlab.data.numerals import to_numbers
 from basinlab.data.tables import read_table
 from basinlab.errors import InputError, suggest
@@ -34,6 +35,8 @@ def read_scores(
     if subject and within and (wide or not any(name in table for name in long_only)):
         others = [name for name in table if name not in keys]
         columns = _matching(wide, others) if wide else list(condition_columns(others, dv, within))
+        if not others:
+            raise InputError(f"'{path}' has no named column of scores. Give it one row of header.")
         if not columns:
             raise InputError(
                 f"'{path}' has no column '{dv}' or '{within[0]}'. If it has a column for each "
@@ -41,6 +44,7 @@ def read_scores(
             )
         table = stats.from_wide(table, dv, subject, within, between, columns=columns)
         notes.append(f"Read as a wide table, with scores in the columns {', '.join(columns)}.")
+        notes += [f"Levels of {name}: {some(table[name].unique(), 12)}." for name in within]
         if unused := [name for name in others if name not in columns]:
             notes.append(f"Columns not used: {', '.join(unused)}.")
     elif wide:

@@ -36,6 +36,11 @@ def of_code(code: Any) -> str:
     return of_text(_Reader(str(getattr(home, "__module__", ""))).text(code))
 
 
+def is_installed(file: str) -> bool:
+    """Whether a source file is Python's or a library's, and so not the user's own."""
+    return file.startswith("<frozen") or any(map(Path(file).is_relative_to, _INSTALLED))
+
+
 class _Reader:
     def __init__(self, home: str):
         self._home = home  # a module that counts as the user's even if it is installed
@@ -103,7 +108,7 @@ class _Reader:
         if module in (self._home, "__main__"):
             return True
         file = getattr(sys.modules.get(str(module)), "__file__", None)
-        return file is not None and not any(map(Path(file).is_relative_to, _INSTALLED))
+        return file is not None and not is_installed(file)
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:

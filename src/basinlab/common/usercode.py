@@ -5,6 +5,7 @@ import builtins
 import functools
 import importlib
 import sys
+import traceback
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -37,9 +38,9 @@ class UserCode:
             if not Path(where).is_file():
                 raise InputError(f"There is no file {where}, which '{code}' names.")
             self._files = _with_imports(Path(where), _read)
-            self.fingerprint = fingerprints.of_text("".join(self._files.values()))
-        else:
-            self.fingerprint = fingerprints.of_code(self.load())
+        # Syntax trees leave out comments, and the code's values hold data that a file has loaded.
+        trees = [ast.dump(_parsed(*file)) for file in self._files.items()]
+        self.fingerprint = fingerprints.of_text("".join(trees) + fingerprints.of_code(self.load()))
 
     def load(self) -> Callable[..., Any]:
         if self._given is not None:
@@ -49,7 +50,7 @@ class UserCode:
             files = self._files
             module = _module_from(Path(where), files) if files else importlib.import_module(where)
         except Exception as error:
-            raise InputError(f"Importing {where} failed: {error!r}.") from error
+            raise InputError(f"Importing {where} failed{_place(error)}: {error!r}.") from error
         if not hasattr(module, name):
             public = [key for key, value in vars(module).items() if callable(value)]
             raise InputError(f"{where} defines no '{name}'. {suggest(name, public)}")
@@ -60,7 +61,14 @@ class UserCode:
         try:
             return function(*arguments, **options)
         except Exception as error:
-            raise InputError(f"{self.name} failed: {error!r}.") from error
+            raise InputError(f"{self.name} failed{_place(error)}: {error!r}.") from error
+
+
+def _place(error: Exception) -> str:
+    """The last line of the user's own that the error passed through."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    own = (frame for frame in frames if not fingerprints.is_installed(frame.filename))
+    return next((f" at line {frame.lineno} of {Path(frame.filename).name}" for frame in own), "")
 
 
 def _read(path: Path) -> str | None:
@@ -81,11 +89,16 @@ def _with_imports(first: Path, read: Callable[[Path], str | None]) -> dict[Path,
 
 
 @functools.lru_cache(maxsize=256)
-def _imported_by(path: Path, text: str) -> list[str]:
+def _parsed(path: Path, text: str) -> ast.Module:
     try:
-        nodes = list(ast.walk(ast.parse(text)))
+        return ast.parse(text)
     except SyntaxError as error:
         raise InputError(f"Line {error.lineno} of {path} is not Python: {error.msg}.") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _imported_by(path: Path, text: str) -> list[str]:
+    nodes = list(ast.walk(_parsed(path, text)))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     return names + [n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.module]
 

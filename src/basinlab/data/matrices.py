@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.data.numerals import to_numbers
-from basinlab.data.tables import SEPARATORS, clean_column, read_cells
+from basinlab.data.tables import clean_column, read_cells
 from basinlab.errors import InputError
 
 _NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNOREC
 
 def read_matrix(path: Path) -> np.ndarray:
     """Columns named like h0, h1, h2 come in that order, since they may have been sorted as text."""
-    cells = read_cells(path, separators=SEPARATORS + " ")
+    cells = read_cells(path)
     grid = np.column_stack([clean_column(cells[position]) for position in cells])
     filled = (grid != "").any(axis=1)
     grid, row_numbers = grid[filled], cells.index[filled] + 1

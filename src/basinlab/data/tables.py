@@ -56,16 +56,14 @@ def read_table(
     return frame
 
 
-def read_cells(
-    path: Path, columns: Sequence[str] = (), sheet: str | None = None, separators: str = SEPARATORS
-) -> pd.DataFrame:
+def read_cells(path: Path, columns: Sequence[str] = (), sheet: str | None = None) -> pd.DataFrame:
     """The raw cells from the header, or else the first full row, down."""
     if not path.is_file():
         raise InputError(f"There is no file '{path}'. Give a CSV, TSV or xlsx table.")
     _check_size(path, path.stat().st_size)
     if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, columns, sheet)
-    return _read_text(path, columns, separators)
+    return _read_text(path, columns)
 
 
 def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
@@ -101,7 +99,7 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"'{path}' holds {size / 1e9:.1f} GB; the limit for a table is 1 GB.")
 
 
-def _read_text(path: Path, columns: Sequence[str], separators: str) -> pd.DataFrame:
+def _read_text(path: Path, columns: Sequence[str]) -> pd.DataFrame:
     """The cells from the header down, under whichever separator makes the best table."""
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -111,7 +109,9 @@ def _read_text(path: Path, columns: Sequence[str], separators: str) -> pd.DataFr
         raise InputError(f"'{path}' holds NUL characters. Save it as 'CSV UTF-8' or xlsx.")
     lines = text.split("\n", 10 * HEAD_ROWS)[: 10 * HEAD_ROWS]
     try:
-        heads = {separator: _head(lines, separator) for separator in separators}
+        heads = {separator: _head(lines, separator) for separator in SEPARATORS}
+        if not any(map(_is_divided, heads.values())):  # spaces are too common to compete
+            heads[" "] = _head(lines, " ")
         separator = max(heads, key=lambda separator: _fit(heads[separator], columns))
         head = heads[separator]
         start = _find_header(path, head, columns)
@@ -130,6 +130,9 @@ def _read_text(path: Path, columns: Sequence[str], separators: str) -> pd.DataFr
             f"'{path}' is not a regular table ({cause}). "
             "Look for an unclosed quote, or a separator inside a cell."
         ) from None
+    if separator in "\t " and _lacks_corner(lines[start:], head[start:]):
+        cells.iloc[0] = ["", *cells.iloc[0, :-1]]
+        return cells
     for position in range(len(head[start]), cells.shape[1]):
         stray = cells.index[clean_column(cells[position]) != ""]
         if len(stray):
@@ -142,9 +145,19 @@ def _read_text(path: Path, columns: Sequence[str], separators: str) -> pd.DataFr
     return cells
 
 
+def _lacks_corner(lines: list[str], head: Rows) -> bool:
+    """R's write.table quotes row names, and puts no cell above them."""
+    quoted = all(line.startswith('"') for line in lines[: len(head)] if line)
+    return quoted and {len(row) for row in head[1:] if row} == {len(head[0]) + 1}
+
+
 def _head(lines: list[str], separator: str) -> Rows:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return [[_clean(cell) for cell in row] for row in islice(reader, HEAD_ROWS)]
+
+
+def _is_divided(head: Rows) -> bool:
+    return 2 * sum(len(row) > 1 for row in head) > sum(map(any, head))
 
 
 def _read_workbook(path: Path, columns: Sequence[str], sheet: str | None) -> pd.DataFrame:

@@ -13,7 +13,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
         values = values.detach().cpu().double()
     try:
         array = np.asarray(values)
-    except ValueError as error:
+    except (ValueError, RuntimeError) as error:  # the latter from a list of tensors in a graph
         raise InputError(f"The {name} must be numbers in rows of equal length: {error}") from error
     if array.dtype.kind not in "biuf":
         raise InputError(f"The {name} must be real numbers, but got values of type {array.dtype}.")
@@ -65,8 +65,15 @@ def as_count(value: Any, name: str, least: int = 1, most: int | None = None) -> 
 
 def as_trajectories(trajectories: Any, name: str = "trajectories") -> list[np.ndarray]:
     """Arrays of (steps, d), from one with states along its last axis or from a list of such."""
-    listed = isinstance(trajectories, list | tuple) and any(np.ndim(t) > 1 for t in trajectories)
-    arrays = [as_array(part, name) for part in (trajectories if listed else [trajectories])]
+    parts = trajectories if isinstance(trajectories, list | tuple) else [trajectories]
+    if len(parts) == 2 and hasattr(parts[0], "detach") and isinstance(parts[1], tuple):
+        raise InputError(
+            f"The {name} are an nn.LSTM's output, which lacks c at all but the last step. "
+            "Run it one step at a time, and join each step's h and c."
+        )
+    arrays = [as_array(part, name) for part in parts]
+    if all(array.ndim < 2 for array in arrays):  # the states of one trajectory
+        arrays = [as_array(arrays, name)]
     if len({a.shape[-1:] for a in arrays}) != 1 or any(a.ndim < 2 or not a.size for a in arrays):
         raise InputError(
             f"The {name} must have shape (..., steps, d) with one width d, but got "

@@ -61,10 +61,13 @@ def _search(step: Any, starts: np.ndarray, period: int) -> FixedPoints:
 
 def _search_system(step: Any, system: System, starts: np.ndarray, period: int) -> FixedPoints:
     map = system.map
-    ends, counts = descend(map, system.encode(starts), period)
+    codes = system.encode(starts)
+    ends, counts = descend(map, codes, period)
     speeds = largest(solvers.residuals(map, ends, period))
     fixed = speeds <= period * map.tolerance(ends)
-    slow = ~fixed & (speeds <= SLOW * map.size(ends))
+    # Far out, gates saturate and every state is slow, but no orbit goes there.
+    reach = 2 * max(codes.max(), -codes.min(), largest(ends[fixed]).max(initial=map.floor))
+    slow = ~fixed & (speeds <= SLOW * map.size(ends)) & (largest(ends) <= reach)
 
     kept = np.flatnonzero(fixed)
     kept = kept[np.argsort(speeds[kept], kind="stable")]

@@ -195,7 +195,7 @@ class FixedPoints(Saveable):
         if self.continua:
             found += f" and {counted(len(self.continua), 'continuous set')} of them"
         slow = counted(len(self.slow_points), "slow point")
-        title = f"{found} from {counted(self.n_starts, 'start')} ({slow} apart)"
+        title = f"{found} from {counted(self.n_starts, 'start')} (and {slow})"
         header = ["", "kind", "unstable", "multiplier", "residual", "starts", "at"]
         kinds, dimensions, unstable = self.kinds, self.dimensions, self.unstable_dims
         body = [

@@ -86,8 +86,6 @@ def plot_fixed_points(found: FixedPoints, ax: Any, trajectories: Any, dims: int)
         return _say(ax, "No fixed point was found")
     view = View.of(states, 3 if ax.name == "3d" else 2)
     _draw_paths(ax, view, paths)
-    if len(found.slow_points):
-        ax.plot(*view(found.slow_points), "+", color=PINK, ms=5, label="slow point")
     reach = 0.06 * (np.ptp(view(states), axis=1).max() or 1)
     unstable = found.unstable_dims
     for index in np.flatnonzero(unstable)[:MOST_ARROWS]:
@@ -102,9 +100,24 @@ def plot_fixed_points(found: FixedPoints, ax: Any, trajectories: Any, dims: int)
             line = view(found.points[index] + ends)
             ax.plot(*line, color=VERMILION, lw=1.2, zorder=3, label="unstable direction")
     draw_points(ax, found, view)
+    _ring_by_input(ax, found, view)
+    if len(found.slow_points):
+        if paths or len(found) > 1:  # or else stray slow points would set the scale
+            ax.autoscale_view()
+            ax.autoscale(False)
+        ax.plot(*view(found.slow_points), "+", color=PINK, ms=5, label="slow point")
     view.label(ax)
     legend_beside(ax)
     return ax
+
+
+def _ring_by_input(ax: Any, found: FixedPoints, view: View) -> None:
+    if not found.input_index.any():
+        return
+    for index, colour in enumerate(drawing.colours(found.input_index.max() + 1)):
+        if len(points := found.points[found.input_index == index]):
+            label = f"input {index}" if index < NAMED else None
+            ax.plot(*view(points), "o", ms=13, mfc="none", mec=colour, mew=1.5, label=label)
 
 
 def draw_points(ax: Any, found: FixedPoints, view: View) -> None:

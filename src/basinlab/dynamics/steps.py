@@ -92,6 +92,8 @@ def from_numpy(function: Callable, input: Any = None) -> Step:
 
 def under(step: Any, input: Any) -> Any:
     """`step` under a constant input, or unchanged if there is none to apply."""
+    if type(step).__module__.startswith("torch") or hasattr(step, "state_dict"):
+        raise InputError("The step is a PyTorch module. Wrap it: basinlab.from_torch(module).")
     if hasattr(step, "n_inputs") and callable(getattr(step, "step", None)):
         widths = len(step.initial_state()), step.n_inputs
         step = Step(step.step, np.zeros(step.n_inputs), *widths)

@@ -34,8 +34,6 @@ class System:
 
 
 def as_map(step: Any, starts: np.ndarray) -> Map:
-    if type(step).__module__.startswith("torch") or hasattr(step, "state_dict"):
-        raise InputError("The step is a PyTorch module. Wrap it: basinlab.from_torch(module).")
     if not callable(step):
         raise InputError(
             f"The step must be a function from one state to the next, but got a "

@@ -59,6 +59,11 @@ def from_torch(module: Any, input: Any = None) -> Step:
         if input is None:
             return module(state)
         input = input if isinstance(input, torch.Tensor) else torch.tensor(input)
+        if input_first is None and input.shape[-1:] == state.shape[-1:]:
+            raise InputError(
+                "The state and the input are equally wide, and the names of the step's arguments "
+                "do not say which comes first. Pass lambda state, input: module(...) instead."
+            )
         if state.ndim == 2:
             input = input.expand(len(state), -1)
         return module(input, state) if input_first else module(state, input)
@@ -110,6 +115,8 @@ def _batched(function: Callable, width: int, square: bool) -> Callable:
         try:
             first = single(probe[0].clone())
             break
+        except InputError:
+            raise
         except (RuntimeError, TypeError, ValueError, IndexError, AssertionError) as error:
             failures.append(error)
     else:
@@ -187,10 +194,12 @@ def _private_copy(module: Any) -> Any:
     return copy.deepcopy(module, memo).cpu().double().eval().requires_grad_(False)
 
 
-def _takes_input_first(module: Any) -> bool:
-    """PyTorch's cells take (input, state). The names tell whether this one does too."""
+def _takes_input_first(module: Any) -> bool | None:
+    """PyTorch's cells take (input, state). The names may tell whether this one does too."""
     try:
         names = list(inspect.signature(getattr(module, "forward", module)).parameters)
     except ValueError:  # built-in and scripted functions have no signature
         return False
-    return len(names) > 1 and (names[0] in INPUT_NAMES or names[1] in STATE_NAMES)
+    if len(names) < 2 or names[0] in STATE_NAMES or names[1] in INPUT_NAMES:
+        return False
+    return names[0] in INPUT_NAMES or names[1] in STATE_NAMES or None

@@ -9,7 +9,8 @@ from basinlab.common.typeset import Display
 
 def state_text(state: np.ndarray) -> str:
     numbers = [f"{0.0 if abs(value) < 1e-14 else value:.5g}" for value in state[:3]]
-    return f"({', '.join(numbers)}{', ...' if len(state) > 3 else ''})"
+    rest = f", ...), length {np.linalg.norm(state):.4g}" if len(state) > 3 else ")"
+    return f"({', '.join(numbers)}{rest}"
 
 
 def first_rows(title: str, header: Sequence[str], rows: list[list[str]], total: int) -> Display:

@@ -1,5 +1,6 @@
 """`recall`: feeding a network its own output until it settles."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,7 +8,7 @@ import jax
 import numpy as np
 
 from basinlab.common.arrays import squared_distances
-from basinlab.data.images import ImageSet
+from basinlab.data.images import ImageSet, load_images
 from basinlab.errors import InputError
 from basinlab.networks.memory import Memory, fingerprints_of
 from basinlab.training.storing import TOLERANCE
@@ -49,12 +50,14 @@ class Recalled:
 def recall(network: Memory, images: Any, *, max_steps: int = 200, frames: int = 6) -> Recalled:
     """Iterates a network made by `store` from each image.
 
-    `images` is one image or several, flat or not, in the units of the stored ones. Noise may take
-    pixels outside [0, 1].
+    `images` is one image or several, flat or not, in the units of the stored ones; or a file or
+    folder. Noise may take grey pixels outside [0, 1].
     """
     shape = image_shape_of(network)
     if max_steps < 1 or frames < 1:
         raise InputError(f"max_steps and frames must be at least 1, not {min(max_steps, frames)}.")
+    if isinstance(images, str | os.PathLike):
+        images = load_images(images, size=shape, align=network.align)
     starts = _as_rows(images, shape)
     weights = jax.device_put(network)
     parts = [
@@ -113,6 +116,8 @@ def as_numbers(images: Any) -> np.ndarray:
 def _as_rows(images: Any, shape: tuple[int, ...]) -> np.ndarray:
     array = images.pixels if isinstance(images, ImageSet) else as_numbers(images)
     pixels = int(np.prod(shape))
+    if array.shape[-3:] in ((*shape, 3), (*shape, 4)) and array.shape[-2:] != shape:
+        array = load_images(array.reshape(-1, *array.shape[-3:])).pixels
     if not array.size or not {array.shape, array.shape[1:]} & {shape, (pixels,)}:
         raise InputError(
             f"The network takes images of shape {shape}, or flat ones of {pixels} pixels, "

@@ -37,6 +37,6 @@ def save_film_strips(
         top = _LINE + row * down
         for column, tile in enumerate(tiles[row]):
             enlarged = Image.fromarray(tile).resize((size[0], size[1]), Image.Resampling.NEAREST)
-            page.paste(enlarged, (column * across + _GAP, top))
+            page.paste(enlarged, (column * across + _GAP, top + (down - size[1]) // 2))
         draw.text((columns * across + 2 * _GAP, top + down // 2), caption, "black", font, "lm")
     page.save(path, compress_level=1)

@@ -54,6 +54,8 @@ class Anova:
 
     def effect(self, factors: Names) -> dict:
         """The table's row for the main effect or interaction of `factors`, in any order."""
+        if isinstance(factors, str) and factors not in self.levels:
+            factors = factors.split(":")  # as the table spells it
         names = frozenset(self.sample.factor(name).name for name in as_names(factors))
         if not names:
             raise InputError("Name at least one factor.")

@@ -12,6 +12,8 @@ from basinlab.stats.design import Factor
 MAX_LEVELS = 2_000
 PROBED_ROWS = 600
 SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
+# These are also people's initials, so they count only below subjects that are numbered.
+SHORT_SUMMARIES = {"m", "sd", "se", "sem", "n", "avg", "std", "stdev", "median", "min", "max"}
 
 
 def read_scores(column: pd.Series) -> np.ndarray:
@@ -104,7 +106,9 @@ def read_factor(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, Factor
 def refuse_summary_row(column: pd.Series, *, is_subject: bool) -> None:
     """A row of totals below the data would pass for a subject, or for a group of one."""
     last = column.iloc[-1]
-    named_so = isinstance(last, str) and last.strip(" :").casefold() in SUMMARY_ROWS
+    word = last.strip(" :").casefold() if isinstance(last, str) else ""
+    numbered = is_subject and any(map(str.isdigit, str(column.iloc[0])))
+    named_so = word in SUMMARY_ROWS or (numbered and word in SHORT_SUMMARIES)
     if named_so and (is_subject or column[column == last].index.nunique() == 1):
         raise InputError(
             f"The last row's '{column.name}' is '{last}', which looks like a summary and not "

@@ -91,7 +91,8 @@ class Power:
         shown = sorted(self._rows, key=lambda row: row["replicates"] or math.inf)[:MAX_CURVES]
         most = min(2 * max(row["replicates"] or 0 for row in shown), 2_000)
         counts = np.unique(np.geomspace(2, max(most, 20), 200).round())
-        curves = {row["effect"]: self.curve(row["effect"], counts) for row in shown}
+        names = [row["effect"] for row in self._rows if row in shown]  # one order for all scores
+        curves = {name: self.curve(name, counts) for name in names}
         return draw_power(self.dv, counts, curves, self.goal, ax)
 
     def to_dict(self) -> dict:
@@ -130,6 +131,8 @@ def power(
         )
     if size is not None and not 0 < abs(size) < 1e100:
         raise InputError(f"The size of an effect must be a finite number other than 0, not {size}.")
+    if not isinstance(pilot, Anova):
+        raise InputError(f"power needs the result of anova, but got a {type(pilot).__name__}.")
     sample = pilot.sample
     if not pilot.levels:
         raise InputError("The pilot has no factor, so there is no effect to detect.")

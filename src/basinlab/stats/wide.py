@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.errors import InputError, suggest
+from basinlab.stats.columns import SUMMARY_ROWS
 from basinlab.stats.design import Names, as_names
 
 _SEPARATORS = "_: .-/"
@@ -27,6 +28,11 @@ def condition_columns(
         stems = {name: prefixed.get(name, name) for name in names}
     else:
         stems = prefixed or ({name: name for name in names} if len(within) > 1 else {})
+        if summary := next((n for n, stem in prefixed.items() if stem.lower() in SUMMARY_ROWS), ""):
+            raise InputError(
+                f"The column '{summary}' may be a condition, or a summary of the others. List the "
+                "conditions' columns, with --wide or `columns`."
+            )
     if len(within) == 1:
         return {name: (stem,) for name, stem in stems.items()}
     readings = (

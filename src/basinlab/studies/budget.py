@@ -8,6 +8,7 @@ from pathlib import Path
 import loky
 import psutil
 
+from basinlab.common.wording import counted
 from basinlab.errors import InputError
 from basinlab.studies.course import legs
 from basinlab.studies.plan import Piece, Plan
@@ -33,11 +34,12 @@ class Budget:
 
     def __str__(self) -> str:
         done = f" ({self.networks_done:,} already trained)" if self.networks_done else ""
+        workers = counted(self.workers, "worker")
         return "\n".join(
             [
                 f"Networks: {self.networks:,}{done}",
-                f"Updates:  {self.updates:,}, in {self.pieces:,} pieces",
-                f"Memory:   about {_size(self.memory_bytes)} with {self.workers} workers",
+                f"Updates:  {self.updates:,}, in {counted(self.pieces, 'piece')}",
+                f"Memory:   about {_size(self.memory_bytes)} with {workers}",
                 f"Disk:     about {_size(self.disk_bytes)}",
                 f"Time:     roughly {duration(self.seconds)}",
             ]

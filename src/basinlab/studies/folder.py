@@ -70,7 +70,7 @@ class RunFolder:
         if changes := _differences(stored, plan.study):
             return f"holds a run of a different study: now {'; '.join(changes[:3])}"
         if stored["data"] != plan.data_fingerprint:
-            return "holds a run on different data, or with different functions"
+            return "holds a run on different data, or with different code of yours"
         if stored["basinlab"] != basinlab.__version__:
             return f"holds a run by basinlab {stored['basinlab']}, whose numbers may differ"
         if (most := max((n for _, n, _ in self.done()), default=0)) > plan.study.replicates:
@@ -78,8 +78,13 @@ class RunFolder:
         return ""
 
     def refuse_if_unfit(self, plan: Plan) -> None:
-        if objection := self.objection(plan):
+        if not self._is_false_start() and (objection := self.objection(plan)):
             raise InputError(f"{self.path} {objection}. Choose another --out; nothing was changed.")
+
+    def _is_false_start(self) -> bool:
+        """A run that stopped before it saved anything, whose place a mended study may take."""
+        kept = {entry.name for entry in self.path.glob("[!.]*")}
+        return _IDENTITY in kept and kept <= {_IDENTITY, "study.toml"}
 
     def check_belongs_to(self, study: Study) -> None:
         if changes := _differences(self._identity(), study):
@@ -113,7 +118,7 @@ class RunFolder:
             lock.release()
 
     def begin(self, plan: Plan) -> None:
-        if not (self.path / _IDENTITY).exists():
+        if self._is_false_start() or not (self.path / _IDENTITY).exists():
             identity = {
                 "format": FORMAT,
                 "basinlab": basinlab.__version__,

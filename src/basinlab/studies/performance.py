@@ -36,6 +36,10 @@ def performance(network: Any, task: Task, examples: Examples, loss: str) -> Perf
     weights = np.ones_like(produced) if examples.mask is None else examples.mask
     right = task.right(produced, examples).reshape(examples.size, -1)
     counted = weights.any(-1).reshape(right.shape)
-    correct = int((right | ~counted).all(-1).sum())
+    scored = counted.any(-1)  # an example with no target is neither right nor wrong
+    if not scored.any():
+        return Performance(0, np.nan, np.nan, np.nan)
+    correct = int((right | ~counted).all(-1)[scored].sum())
     error = np.average(np.square(produced - examples.targets, dtype=float), weights=weights)
-    return Performance(correct, correct / examples.size, float(right[counted].mean()), float(error))
+    accuracy = correct / int(scored.sum())
+    return Performance(correct, accuracy, float(right[counted].mean()), float(error))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.PpmImagePlugin import PpmImageFile
 
 from basinlab.errors import InputError
@@ -59,6 +59,15 @@ def opened(path: Path) -> Iterator[Image.Image]:
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read the image {path}: {cause}. Fix or exclude it.") from error
+
+
+def upright_aspect(path: Path) -> float:
+    """Width over height."""
+    with opened(path) as image:
+        size = image.size
+        turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+        turned &= image.format != "TIFF"  # whose size Pillow gives upright
+    return size[1] / size[0] if turned else size[0] / size[1]
 
 
 def decode(image: Image.Image, may_shrink_by: float = 1) -> tuple[np.ndarray, float, float]:
@@ -114,7 +123,13 @@ def _grey(image: Image.Image) -> np.ndarray:
             levels[levels == image.info["transparency"]] = white
         return np.divide(levels, white, out=levels)
     if image.has_transparency_data:
-        page = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(page, image.convert("RGBA"))
+        image = image.convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", image.size, _background(image)), image)
     grey = image.getchannel("L") if image.mode == "LAB" else image.convert("L")
     return np.divide(np.asarray(grey), 255, dtype=np.float32)
+
+
+def _background(image: Image.Image) -> str:
+    """White, unless the picture is too and would vanish on it, as white icons do."""
+    levels, opacity = np.asarray(image.convert("LA")).T
+    return "black" if opacity.any() and np.average(levels, weights=opacity) > 230 else "white"

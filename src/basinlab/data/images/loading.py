@@ -9,12 +9,14 @@ from typing import Literal
 
 import numpy as np
 
+from basinlab.common.arrays import spread
 from basinlab.common.wording import counted, some
 from basinlab.data import archives
 from basinlab.errors import InputError, suggest
 
 from . import arrays, folders, grouping, synthetic
 from .catalogue import Catalogue, Entry, Names, Size, as_list, choose, with_one_spelling
+from .decoding import upright_aspect
 from .image_set import ImageSet
 from .patterns import NamePattern
 from .preparation import prepare_files
@@ -58,7 +60,7 @@ def load_images(
     catalogue, exclude = with_one_spelling(catalogue), as_list(exclude)
     entries = choose(catalogue, people, labels, exclude)
     _column(entries, "label"), _column(entries, "person")  # refuse gaps before the slow part
-    height, width = shape = asked or catalogue.size
+    height, width = shape = asked or _usual_size(catalogue, entries, align)
     if len(entries) * height * width > MAX_PREPARED_PIXELS:
         raise InputError(
             f"{len(entries):,} images of {height}x{width} pixels are over the limit of "
@@ -94,6 +96,15 @@ def _checked_size(size: int | Sequence[int] | None) -> Size | None:
     if len(sides) != 2 or not all(isinstance(x, int | np.integer) and x > 0 for x in sides):
         raise InputError(f"size must be a positive whole number or (height, width), not {size!r}.")
     return int(sides[0]), int(sides[1])
+
+
+def _usual_size(catalogue: Catalogue, entries: list[Entry], align: str) -> Size:
+    """A square would keep little of a long picture such as a word, so those keep their shape."""
+    if catalogue.read_rows or align == "detect" or entries[0].eyes:
+        return catalogue.size
+    aspect = float(np.median([upright_aspect(entry.path) for entry in spread(entries, 9)]))
+    stretch = 1 if 0.5 < aspect < 2 else aspect**0.5
+    return max(1, round(catalogue.size[0] / stretch)), max(1, round(catalogue.size[1] * stretch))
 
 
 def _catalogue(source: Source, pattern: NamePattern | None, size: Size | None) -> Catalogue:
@@ -174,6 +185,6 @@ def _duplicate_notes(pixels: np.ndarray, entries: list[Entry]) -> list[str]:
         for group in groups
     ]
     return [
-        f"Found {counted(len(groups), 'group')} of duplicates, each kept on one side of any split: "
-        f"{some(words, 20)}."
+        f"Found {counted(len(groups), 'group')} of duplicates, equal in grey at this size: "
+        f"{some(words, 20)}. Where images are held out, a group stays together."
     ]

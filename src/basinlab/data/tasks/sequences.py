@@ -24,8 +24,8 @@ def as_sequences(
 ) -> Examples:
     """Arrays or lists of sequences as float32 (examples, steps, units), masked beyond their ends.
 
-    Targets without a steps axis apply to each sequence's last step. With `classes`, targets are
-    class numbers. `fixed_length` refuses unequal lengths unless `steps` says how far to pad.
+    Targets without a steps axis apply to each sequence's last unmasked step. With `classes`, they
+    are class numbers. `fixed_length` refuses unequal lengths unless `steps` says how far to pad.
     """
     try:
         return _assemble(arrays, classes, steps, fixed_length)
@@ -42,7 +42,7 @@ def _assemble(
     for key in KEYS[:2]:
         if key not in arrays:
             raise ValueError(f"there is no array called '{key}'.")
-    inputs, lengths = _padded(arrays["inputs"])
+    inputs, lengths = _padded(arrays["inputs"], "inputs")
     if inputs.ndim not in (2, 3) or not inputs.size:
         raise ValueError(f"inputs must have shape (sequences, steps, units), not {inputs.shape}.")
     inputs = np.atleast_3d(inputs)
@@ -57,17 +57,8 @@ def _assemble(
             raise ValueError(f"lengths must be {count} whole numbers from 1 to {longest}.")
     within = (np.arange(longest) < lengths[:, None])[..., None]
 
-    targets, counted = _targets(arrays["targets"], within, classes)
-    if "mask" in arrays:
-        mask = np.atleast_3d(_padded(arrays["mask"])[0])
-        if mask.shape not in (within.shape, targets.shape) or not (mask >= 0).all():
-            raise ValueError(
-                f"mask must hold weights of 0 or more, shaped {within.shape[:2]} or "
-                f"{targets.shape}; its shape is {np.shape(mask)}."
-            )
-        counted = counted * mask
-        if not counted.any():
-            raise ValueError("the mask leaves no target to learn.")
+    mask = _mask(arrays["mask"], within) if "mask" in arrays else within
+    targets, counted = _targets(arrays["targets"], within * mask, classes)
     inputs, targets = np.where(within, inputs, 0), np.where(counted > 0, targets, 0)
     for name, values in (("inputs", inputs), ("targets", targets)):
         if not np.isfinite(values).all():
@@ -90,15 +81,29 @@ def _assemble(
     return examples._replace(mask=None) if unmasked and (weights == 1).all() else examples
 
 
-def _targets(given: Any, within: np.ndarray, classes: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Targets shaped (examples, steps, units), and the steps at which they count."""
-    targets = _padded(given)[0]
-    count, longest, _ = within.shape
+def _mask(given: Any, within: np.ndarray) -> np.ndarray:
+    mask = _padded(given, "mask")[0]
+    if mask.ndim > 3 or mask.shape[:2] != within.shape[:2] or not (mask >= 0).all():
+        hint = " Give lengths under the name `lengths`." if mask.shape == within.shape[:1] else ""
+        raise ValueError(
+            f"mask must hold weights of 0 or more, shaped {within.shape[:2]} or like the targets; "
+            f"its shape is {mask.shape}.{hint}"
+        )
+    if not (within * (mask := np.atleast_3d(mask))).any():
+        raise ValueError("the mask leaves no target to learn.")
+    return mask
+
+
+def _targets(given: Any, weights: np.ndarray, classes: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Targets shaped (examples, steps, units), and how much each counts."""
+    targets = _padded(given, "targets")[0]
+    count, longest, units = weights.shape
     if targets.shape[:2] == (count, longest) and targets.ndim <= 3:
-        targets, counted = np.atleast_3d(targets), within
+        targets = np.atleast_3d(targets)
     elif targets.shape[:1] == (count,) and targets.ndim <= 2:
         targets = targets.reshape(count, 1, -1).repeat(longest, 1)
-        counted = within & (within.cumsum(1) == within.sum(1, keepdims=True))
+        scored = weights.any(-1, keepdims=True).cumsum(1)
+        weights = weights * (scored == scored[:, -1:])
     else:
         raise ValueError(
             f"targets have shape {targets.shape}, which does not fit {count} sequences of "
@@ -106,10 +111,12 @@ def _targets(given: Any, within: np.ndarray, classes: int | None) -> tuple[np.nd
         )
     if classes and targets.shape[-1] != 1:
         raise ValueError("with `classes`, targets are class numbers, not one-hot rows.")
-    return targets, counted
+    if units not in (1, targets.shape[-1]):
+        raise ValueError(f"mask has {units} units at each step, and targets {targets.shape[-1]}.")
+    return targets, weights
 
 
-def _padded(values: Any) -> tuple[np.ndarray, np.ndarray]:
+def _padded(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """One array from a list of sequences, and the length of each."""
     if isinstance(values, list | tuple) and values and np.ndim(values[0]) > 0:
         lengths = np.array([len(sequence) for sequence in values])
@@ -117,5 +124,10 @@ def _padded(values: Any) -> tuple[np.ndarray, np.ndarray]:
         for row, sequence in zip(array, values, strict=True):
             row[: len(sequence)] = sequence
         return array, lengths
+    if np.asarray(values).dtype.kind in "SU":
+        raise ValueError(
+            f"{name} hold text. Number the classes from 0, as numpy.unique(labels, "
+            "return_inverse=True)[1] does, and set `classes`."
+        )
     array = np.atleast_1d(np.asarray(values, np.float32))
     return array, np.full(len(array), array.shape[1] if array.ndim > 1 else 1)

@@ -131,7 +131,10 @@ def _frames(one: Shown) -> list[dict[str, Any]]:
     return [
         {
             "text": f"Step {step + 1}: {verdict}.",
-            "rows": [_row(name, arrays[key][step]) for name, key in zip(names, _DATA, strict=True)],
+            "rows": [
+                _row(name, arrays[key][step] * (key != "targets" or counted[step]))
+                for name, key in zip(names, _DATA, strict=True)
+            ],
         }
         for step, verdict in enumerate(verdicts[:_MOST_FRAMES])
     ]
