@@ -113,6 +113,7 @@ def test_a_reader_picks_a_basin_and_scrubs_an_orbit_by_keyboard(faces, visit):
 def test_users_words_stay_text_in_the_page_the_figures_and_the_tables(faces, visit):
     page = visit(faces)
     assert page.locator("h1").inner_text() == MARKUP
+    assert str(faces.path.parent) not in page.content()
     assert page.locator("b, i").count() == 0
     drawn = set()
     for figure in faces.path.glob("figures/*.svg"):

@@ -152,7 +152,7 @@ def test_failed_networks_are_reported_and_leave_no_score(small, tmp_path):
     found = run(small, tmp_path, set={"stages.easy.optimiser.rate": 1e9})
     assert found.results["excluded"].all()
     assert list(found.results["error"].isna()) == [True, False] * 3
-    assert "3 networks failed with NaN" in repr(found)
+    assert "3 networks turned NaN" in repr(found)
     assert "turned NaN" in found.report.read_text(encoding="utf-8")
 
 

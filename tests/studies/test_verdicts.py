@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from scipy import stats
 
 from basinlab.studies.analysis import Scores
@@ -60,3 +61,18 @@ def test_a_map_of_cells_is_a_paired_t_test_in_each(scores):
     pair = [scores.part({"hidden": 16, "arm": arm})["error"] for arm in GAIN["arm"]]
     interval = stats.ttest_rel(*pair).confidence_interval()
     assert (cells[2]["low"], cells[2]["high"]) == pytest.approx(tuple(interval))
+
+
+def test_a_profiles_interval_rests_on_its_own_cell(small):
+    study = read_study(small | {"arms": {"only": ["hard"]}, "vary": {"network.hidden": [2, 3]}})
+    varied = [0.1, 0.5, 0.4, 0.9]
+    results = pd.DataFrame({"replicate": [1, 2, 3, 4] * 2, "hidden": [2] * 4 + [3] * 4})
+    results = results.assign(arm="only", excluded=False, error=[1.0] * 4 + varied)
+    profile = Scores(study, results, "error").profile("hidden", [])
+    steady, noisy = ([row["low"], row["high"]] for row in profile["means"])
+    assert steady == [1, 1]
+    assert noisy == pytest.approx(scipy.stats.ttest_1samp(varied, 0).confidence_interval())
+    assert profile["replicates"] == [[1.0] * 4, varied]
+    (both,) = Scores(study, results, "error").profile("arm", [])["means"]
+    welch = scipy.stats.ttest_ind(varied, [-1.0] * 4, equal_var=False).confidence_interval()
+    assert [2 * both["low"], 2 * both["high"]] == pytest.approx(welch)

@@ -10,7 +10,8 @@ from matplotlib.colors import to_rgb
 from basinlab.common.plotting import COLOURS, GREEN, VERMILION
 from basinlab.dynamics.planes import component_names, principal_components
 
-_HUES = COLOURS[:-1]  # black would pass for divergence
+# Black would pass for divergence. Areas can also be yellow, or Paul Tol's indigo, wine and olive.
+_HUES = (*COLOURS[:-1], "#332288", "#F0E442", "#882255", "#999933")
 DIVERGED_COLOUR, UNRESOLVED_COLOUR = "#333333", "#BBBBBB"
 POINT_STYLES: dict[str, dict[str, Any]] = {
     "stable": {"marker": "o", "color": "black", "mec": "white"},

@@ -169,13 +169,26 @@ class Settler:
         """One visit to a cloud may be a transient passing by, so two in a row are required."""
         if not self.clouds:
             return
-        holder = np.full(len(orbits.rows), -1)
-        free = orbits.gaps > 1e-9 * orbits.sizes
-        for index, cloud in enumerate(self.clouds):
-            holder[np.flatnonzero(free)[cloud.holds(orbits.states[free])]] = index
-            free &= holder < 0
+        holder = self._holders(orbits.states, orbits.gaps > 1e-9 * orbits.sizes)
+        if self._time == self.max_steps:
+            # A cloud holds most of its attractor, not all, so the last miss is worth a second look.
+            missed = np.flatnonzero((holder < 0) & (orbits.gaps > 1e-9 * orbits.sizes))
+            states, stride = orbits.states[missed], max(1, self._time // 67)
+            for _ in range(3):
+                states = self.map.iterate(states, stride)
+                holder[missed] = np.maximum(
+                    holder[missed], self._holders(states, holder[missed] < 0)
+                )
         caught = (holder >= 0) & ((holder == orbits.visited) | (self._time == self.max_steps))
         rows = orbits.rows[caught]
         self._labels[rows], self._times[rows] = -3 - holder[caught], self._previous
         orbits.visited = holder
         orbits.keep(~caught)
+
+    def _holders(self, states: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        """The cloud that holds each of the states asked about, or -1."""
+        holder = np.full(len(states), -1)
+        for index, cloud in enumerate(self.clouds):
+            rows = np.flatnonzero(asked & (holder < 0) & np.isfinite(states).all(axis=1))
+            holder[rows[cloud.holds(states[rows])]] = index
+        return holder

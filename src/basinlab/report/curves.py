@@ -1,5 +1,7 @@
 """Learning curves, and measures followed through a stage's checkpoints."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,6 +9,7 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from basinlab.common.arrays import spread
 from basinlab.common.plotting import literal, series_style
+from basinlab.common.wording import capitalised
 from basinlab.report.page import Picture, new_figure
 from basinlab.report.words import cell_name, in_cell
 from basinlab.studies.run import Run
@@ -16,9 +19,11 @@ _MOST_CELLS = 3
 
 def draw(run: Run) -> list[Picture]:
     pictures = []
+    settings = {row["key"]: row["value"] for row in run.summary["methods"]["settings"]}
     if "curves" in run.summary["details"]:
         for stage, rows in run.details("curves").groupby("stage", sort=False):
-            caption = f"Loss per example during stage {stage}"
+            by_layer = settings.get(f"stages.{stage}.layerwise") == "true"
+            caption = f"Loss per example during stage {stage}{', layer after layer' * by_layer}"
             pictures.append(_panels(run, f"learning-{stage}", caption, rows, "loss"))
     if "tracks" in run.summary["details"]:
         tracks = run.details("tracks").fillna({run.summary["design"]["test_factor"]: ""})
@@ -26,9 +31,10 @@ def draw(run: Run) -> list[Picture]:
         for key, rows in tracks.groupby(["score", "stage", *test], sort=False):
             score, stage, *test_set = map(str, key)
             where = "".join(f", on {name}" for name in test_set if name)
-            caption = f"{score} at the checkpoints of stage {stage}{where}"
+            label = run.summary["analysis"][score]["label"]
+            caption = f"{capitalised(label)} at the checkpoints of stage {stage}{where}"
             name = "-".join(filter(None, ["track", score, stage, *test_set]))
-            pictures.append(_panels(run, name, caption, rows, score))
+            pictures.append(_panels(run, name, caption, rows, textwrap.fill(label, 32)))
     return pictures
 
 

@@ -53,10 +53,11 @@ def _pictures(
         return Picture(name, caption, figure)
 
     shown = orbits[np.abs(orbits).max(axis=(1, 2)) < 1e6]
+    several = isinstance(result, FixedPoints) and bool(result.input_index.any())
     pictures = [
         picture(
             "states",
-            "State space, with the first steps of some starts.",
+            f"State space, with the first steps of some starts{' under input 0' * several}.",
             lambda ax: result.plot(ax, trajectories=shown if len(shown) else None),
         )
     ]

@@ -2,11 +2,12 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jinja2
@@ -36,6 +37,7 @@ _PAGES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_PAGES.filters["unbroken"] = partial(re.sub, r" ([=<]) ", "\N{NBSP}\\1\N{NBSP}")  # as in p < .001
 
 
 @contextmanager

@@ -17,23 +17,29 @@ _MOST_PROBLEM_ROWS = 200
 def write_report(run: Run) -> None:
     summary = run.summary
     with figure_style():
-        sections = [
+        results = _filled(
             Section("Where the effects hold", effect_maps.draw(run)),
             Section("Results", profiles.draw(run)),
+        )
+        sections = _filled(
             *(DRAW[kind](run, shown) for kind, shown in run.exhibits().items()),
             Section("Learning", curves.draw(run)),
-        ]
-        sections = [section for section in sections if section.pictures]
-        _save_figures(run, [picture for section in sections for picture in section.pictures])
+        )
+        _save_figures(run, [picture for one in results + sections for picture in one.pictures])
         page = render(
             "study.html",
             title=summary["title"],
             summary=summary,
+            results=results,
             sections=sections,
             problems=_problems(summary["problems"]),
             settings=_settings(summary["methods"]),
         )
     write_atomically(run.report, page.encode())
+
+
+def _filled(*sections: Section) -> list[Section]:
+    return [section for section in sections if section.pictures]
 
 
 def _save_figures(run: Run, pictures: list[Picture]) -> None:

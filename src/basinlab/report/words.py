@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from basinlab.common.arrays import spread
+from basinlab.stats.design import describe
 from basinlab.studies.run import Shown
 
 
 def cell_name(levels: Mapping[str, Any], width: int = 200) -> str:
-    return textwrap.fill(", ".join(f"{name} {level}" for name, level in levels.items()), width)
+    return textwrap.fill(describe(levels), width)
 
 
 def network_name(shown: Shown, *, with_test: bool = False) -> str:

@@ -32,6 +32,15 @@ def interval(low: float, high: float) -> str:
     return "-" if math.isnan(low) else f"[{number(low)}, {number(high)}]"
 
 
+def alike(estimate: float, low: float, high: float) -> list[str]:
+    """The three, rounded to the digits that the interval makes meaningful."""
+    values, size = (estimate, low, high), max(abs(estimate), abs(low), abs(high))
+    if not (high > low and 1e-4 < size < 1e9):
+        return [f"{value:.2g}" if 0 < size <= 1e-4 else number(value) for value in values]
+    decimals = min(1 - math.floor(math.log10(high - low)), 4 - math.floor(math.log10(size)))
+    return [f"{value:z.{max(decimals, 0)}f}" for value in values]
+
+
 def _statistic(value: float) -> str:
     if math.isnan(value):
         return "-"

@@ -17,32 +17,46 @@ def _axes(given: Axes | None) -> Axes:
 
 
 def draw_means(
-    means: pd.DataFrame, x: str, lines: Sequence[str], ylabel: str, ax: Axes | None = None
+    means: pd.DataFrame,
+    x: str,
+    lines: Sequence[str],
+    ylabel: str,
+    ax: Axes | None = None,
+    values: Sequence[Sequence[float]] = (),
 ) -> Axes:
-    """A profile plot of the frame that `Anova.means([*lines, x])` gave."""
+    """A profile plot of the frame that `Anova.means([*lines, x])` gave.
+
+    `values` holds, for each of its rows, single scores to scatter behind the mean.
+    """
     # By position, since a factor named like a statistic has a changed column name.
     names = means.iloc[:, : len(lines) + 1].astype(str).to_numpy()
     levels = list(dict.fromkeys(names[:, -1]))
-    mean, low, high = (
-        means[name].to_numpy(float).reshape(-1, len(levels)) for name in ("mean", "low", "high")
-    )
-    ax, count = _axes(ax), len(mean)
-    handles = [
-        ax.errorbar(
-            np.arange(len(levels)) + (i - (count - 1) / 2) * min(0.05, 0.4 / count),
-            mean[i],
-            np.abs([mean[i] - low[i], high[i] - mean[i]]),
-            capsize=3,
-            **series_style(i),
-        )
-        for i in range(count)
-    ]
-    slant: dict = {"rotation": 30, "ha": "right"} if sum(map(len, levels)) > 40 else {}
-    ax.set_xticks(range(len(levels)), [literal(level) for level in levels], **slant)
-    ax.set(xlabel=literal(x), ylabel=literal(ylabel), xlim=(-0.4, len(levels) - 0.6))
+    numbers = np.asarray(pd.to_numeric(pd.Series(levels), errors="coerce"), float)
+    numeric = not np.isnan(numbers).any()
+    order = np.argsort(numbers, kind="stable") if numeric else np.arange(len(levels))
+    series = np.arange(len(means)).reshape(-1, len(levels))[:, order]
+    mean, low, high = (means[name].to_numpy(float) for name in ("mean", "low", "high"))
+    ax, gap, entries = _axes(ax), min(0.14, 0.5 / len(series)), {}
+    for index, rows in enumerate(series):
+        # Lines show a trend, or an interaction. Between mere names they would suggest an order.
+        style = series_style(index)
+        if not (numeric or lines):
+            style["linestyle"] = ""
+        places = np.arange(len(levels)) + (index - (len(series) - 1) / 2) * gap
+        errors = np.abs([mean[rows] - low[rows], high[rows] - mean[rows]])
+        bars = ax.errorbar(places, mean[rows], errors, capsize=3, zorder=3, **style)
+        entries[", ".join(names[rows[0], :-1])] = bars
+        if len(values):
+            width = 0.4 * gap if lines else 0.15
+            beside = [np.linspace(-width, width, len(values[row]) + 2)[1:-1] for row in rows]
+            across = np.concatenate([a + b for a, b in zip(places, beside, strict=True)])
+            up = np.concatenate([values[row] for row in rows])
+            ax.plot(across, up, ".", color=style["color"], alpha=0.3, ms=5, mew=0)
+    slant: dict = {"rotation": 30, "ha": "right"} if sum(map(len, levels)) > 30 else {}
+    ax.set_xticks(range(len(levels)), [literal(levels[place]) for place in order], **slant)
+    ax.set(xlabel=literal(x), ylabel=literal(ylabel), xlim=(-0.5, len(levels) - 0.5))
     if lines:
-        labels = [", ".join(row) for row in names[:: len(levels), :-1]]
-        legend_beside(ax, dict(zip(labels, handles, strict=True)), ", ".join(lines))
+        legend_beside(ax, entries, ", ".join(lines))
     return ax
 
 

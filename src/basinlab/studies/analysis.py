@@ -1,7 +1,9 @@
 """The statistics of a study, which follow from its design."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,11 @@ import pandas as pd
 from basinlab import stats
 from basinlab.errors import InputError
 from basinlab.stats import formats
+from basinlab.stats.effects import t_critical
 from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Level, Study
 
 MOST_PAIRED_CELLS = 8  # by default, no table of more than 28 pairs
+MOST_DOTS = 100
 Weights = Mapping[str, Mapping[Any, float]]
 
 
@@ -78,14 +82,41 @@ class Scores:
         frame["sign"] = (np.sign(frame["estimate"]) * significant).where(frame["p"].notna())
         return frame
 
-    def means(self, factors: Sequence[str]) -> pd.DataFrame:
-        """Marginal means with intervals, or plain means where the ANOVA cannot be had."""
-        try:
-            means = self.anova().means(factors)
-            return means.set_axis([*factors, *means.columns[len(factors) :]], axis=1)
-        except InputError:
-            plain = self.frame.groupby(list(factors), sort=False)[self.name].mean()
-            return plain.reset_index(name="mean").assign(low=np.nan, high=np.nan)
+    def profile(self, x: str, lines: Sequence[str]) -> dict[str, Any]:
+        """Marginal means, and the replicates behind them where those share one cell.
+
+        Each interval rests on its own cells' variance. Pooled, one cell at ceiling would seem as
+        uncertain as another that varies widely.
+        """
+        shown, levels = [*lines, x], self.study.factors()
+        others = [name for name in self.study.vary if name not in shown]
+        scores = self.frame.groupby([*shown, *others, SUBJECT], sort=False)[self.name].mean()
+        points: dict[tuple, dict[tuple, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for key, score in scores.dropna().items():
+            assert isinstance(key, tuple)
+            points[key[: len(shown)]][key[len(shown) : -1]].append(score)
+        keys = list(product(*(levels[name] for name in shown)))
+        groups = [list(points[key].values()) for key in keys]
+        names = [f"{name}_level" if name in ("mean", "low", "high") else name for name in shown]
+        means = [
+            dict(zip(names, key, strict=True)) | _mean_of_groups(own)
+            for key, own in zip(keys, groups, strict=True)
+        ]
+        dots = all(len(own) == 1 and len(own[0]) <= MOST_DOTS for own in groups)
+        replicates = [own[0] for own in groups] if dots else []
+        return {"x": x, "lines": list(lines), "means": means, "replicates": replicates}
+
+
+def _mean_of_groups(groups: list[list[float]]) -> dict[str, float]:
+    """Every group counts equally. The interval is Welch's."""
+    mean = float(np.mean([np.mean(group) for group in groups])) if groups else np.nan
+    sizes, margin = np.array([len(group) for group in groups]), np.nan
+    if groups and sizes.min() > 1:
+        shares = np.array([np.var(group, ddof=1) for group in groups]) / sizes / len(groups) ** 2
+        margin = 0.0
+        if total := shares.sum():
+            margin = total**0.5 * t_critical(1 / np.sum((shares / total) ** 2 / (sizes - 1)))
+    return {"mean": mean, "low": mean - margin, "high": mean + margin}
 
 
 def design(
@@ -103,12 +134,10 @@ def analyse(scores: Scores) -> dict[str, Any]:
     within, between = design(study)
     active = {*within, *between}
     profiles = study.analysis.profiles or _usual_profiles(within, between)
+    shown = [tuple(name for name in profile if name in active) or (ARM,) for profile in profiles]
     result: dict[str, Any] = {
         "label": study.scores()[scores.name],
-        "profiles": [
-            {"x": x, "lines": lines, "means": formats.records(scores.means([*lines, x]))}
-            for x, *lines in ([f for f in p if f in active] or [ARM] for p in profiles)
-        ],
+        "profiles": [scores.profile(x, lines) for x, *lines in dict.fromkeys(shown)],
         "comparisons": _comparisons(scores),
         "anova": None,
         "tables": [],

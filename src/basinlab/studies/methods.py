@@ -1,12 +1,13 @@
 """A study's methods in words, written from its resolved settings."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from basinlab.common.usercode import name_of
 from basinlab.networks import blueprints
 from basinlab.studies.analysis import design
-from basinlab.studies.reading import as_plain_data
+from basinlab.studies.reading import as_plain_data, names_a_file
 from basinlab.studies.spec import VARIABLE_SECTIONS, Study, flatten
 from basinlab.studies.stages import Control
 
@@ -111,6 +112,8 @@ def _settings(study: Study) -> list[dict[str, str]]:
             assert study.paper is not None
             same = stated[key] == value
             origin = study.paper.name if same else f"changed; {study.paper.name} has {stated[key]}"
+        if names_a_file(key) and isinstance(value, str):
+            value = Path(value).name  # a report is sent to others, who need no local path
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         if key in varied and study.vary[varied[key]].key is None:
             text += f" (varied by {varied[key]})"

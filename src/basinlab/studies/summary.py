@@ -50,10 +50,12 @@ def summarise(folder: RunFolder, study: Study, provenance: dict[str, Any]) -> Ru
     }
     summary = {
         "format": FORMAT,
-        "title": study.title or study.name,
+        "title": study.title or f"The study “{study.name}”",
         "question": study.question,
-        "answer": findings.answer(analyses[study.headline], study.analysis.alpha, counts["cells"]),
-        "findings": findings.in_figures(analyses, claims, counts),
+        "answer": findings.answer(
+            analyses[study.headline], claims, within + between, study.analysis.alpha
+        ),
+        "findings": findings.in_figures(analyses, claims, counts, study.analysis.alpha),
         **provenance,
         "seed": study.seed,
         "updates": joined.updates,

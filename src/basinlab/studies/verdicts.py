@@ -6,7 +6,7 @@ from typing import Any
 
 from basinlab.errors import InputError
 from basinlab.stats import formats
-from basinlab.stats.formats import equals, interval, number
+from basinlab.stats.formats import equals, number
 from basinlab.studies.analysis import Scores
 from basinlab.studies.claims import Claim
 
@@ -20,6 +20,19 @@ UNTESTED = "not tested"
 def p_text(p: float, trust: str = "") -> str:
     kind = "permutation p" if trust == "permutation" else "p"
     return f"{kind} {equals(p)}"
+
+
+def estimate_text(estimate: float, low: float, high: float) -> str:
+    middle, *ends = formats.alike(estimate, low, high)
+    if math.isnan(low):
+        return middle
+    if ends[0] == ends[1]:
+        return f"{middle}, with no variation between replicates"
+    return f"{middle}, 95% interval {ends[0]} to {ends[1]}"
+
+
+def effect_text(row: Mapping[str, Any]) -> str:
+    return f"ηp² {equals(row['eta2_partial'])}, {p_text(row['p_trusted'], row['trust'])}"
 
 
 def test_text(contrast: Mapping[str, Any]) -> str:
@@ -43,7 +56,7 @@ def judge(claim: Claim, scores: Scores) -> dict[str, Any]:
         outcome = {"ours": str(error), "verdict": UNTESTED}
     return (
         {"text": claim.text, "reported": claim.reported, "note": claim.note}
-        | {"score": scores.name}
+        | {"score": scores.name, "label": scores.study.scores()[scores.name]}
         | outcome
     )
 
@@ -53,7 +66,7 @@ def _estimate(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     low, high, p = found.trusted_low, found.trusted_high, found.p_trusted
     floor = -math.inf if claim.above is None else claim.above
     ceiling = math.inf if claim.below is None else claim.below
-    ours = f"{number(found.estimate)} {interval(low, high)}"
+    ours = "difference " * bool(claim.contrast) + estimate_text(found.estimate, low, high)
     against_zero = claim.contrast and (claim.absent or {claim.above, claim.below} == {0, None})
     if low == high and found.df < 2:
         raise InputError(f"Both replicates give {number(found.estimate)}, which sets no interval.")
@@ -67,7 +80,7 @@ def _estimate(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     else:
         verdict = UNSUPPORTED
     if against_zero:
-        ours += f", {test_text(vars(found))}"
+        ours += f"; {test_text(vars(found))}"
     numbers = {"estimate": found.estimate, "low": low, "high": high}
     return {"ours": ours, "verdict": verdict, "p": p if against_zero else None} | numbers
 
@@ -79,10 +92,9 @@ def _effect(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
         row["estimate"],
         (row["bootstrap_low"], row["bootstrap_high"]),
     )
-    ours = f"size {number(size)} {interval(*bounds)}, ηp² {equals(row['eta2_partial'])}"
     verdicts = (CONTRADICTED, CONSISTENT) if claim.absent else (SUPPORTED, UNSUPPORTED)
     return {
-        "ours": f"{ours}, {p_text(p, row['trust'])}",
+        "ours": f"size of the effect {estimate_text(size, *bounds)}; {effect_text(row)}",
         "verdict": verdicts[0] if p < alpha else verdicts[1],
         **{"estimate": size, "low": bounds[0], "high": bounds[1], "p": p},
     }
@@ -97,8 +109,8 @@ def _pairs(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     found = [pair for pair in pairs if pair["p_trusted_holm"] < alpha]
     differing = {frozenset((pair["first"], pair["second"])) for pair in found}
     sizes = [
-        f"({pair['first']}) − ({pair['second']}) = {number(pair['estimate'])} "
-        + interval(pair["trusted_low"], pair["trusted_high"])
+        f"({pair['first']}) − ({pair['second']}) = "
+        + estimate_text(pair["estimate"], pair["trusted_low"], pair["trusted_high"])
         for pair in found
     ]
     ours = f"{len(found)} of {len(pairs)} pairs differ"

@@ -50,7 +50,7 @@ def _surfaces(one: Shown) -> Picture:
             ax.plot(*branch.T, branch[:, unit], color="black", lw=2)
         ax.set(xlabel="unit 0", ylabel="unit 1", zlabel=f"output {unit}")
         for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
-            axis.set_major_locator(MaxNLocator(4))
+            axis.set_major_locator(MaxNLocator(4, prune="both"))
         ax.view_init(16, (-108, -18)[unit])
         ax.grid(False)
         ax.set_box_aspect(None, zoom=0.9)
@@ -66,7 +66,7 @@ def _portrait(tests: list[Shown]) -> Picture:
     """One network: its curves, then its basins under each test set."""
     first = tests[0]
     curves, basins = read_result(first.arrays["curves"]), read_result(first.arrays["basins"])
-    figure = new_figure(9, 1.15 + 8.2 / (len(tests) + 1))
+    figure = new_figure(9, 1.5 + 8.2 / (len(tests) + 1))
     left, *others = figure.subplots(1, len(tests) + 1, sharey=True)
     curves.plot(left, legend=False).set_title("equilibrium curves")
     few = len(first.arrays["paths"]) <= _FEW_SAMPLES
@@ -153,7 +153,7 @@ def _patterns(run: Run, test: str | None) -> list[Picture]:
     ax.set(xlabel="networks", ylabel="stable / saddles /\nrepellers")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.invert_yaxis()
-    figure.legend(loc="outside right upper", fontsize="small")
+    figure.legend(loc="outside right upper", fontsize="small", title=literal(", ".join(factors)))
     most = " (the commonest)" if drawn.size < counts.size else ""
     caption = f"How many of the {len(rows):,} networks have each count of equilibria{most}."
     return [Picture("equilibria-over-replicates", caption, figure, counts.reset_index())]

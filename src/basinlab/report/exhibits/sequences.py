@@ -1,5 +1,6 @@
 """A recurrent network at work on one example, step by step."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ def _picture(one: Shown, figure: Any, what: str) -> Picture:
     caption = f"{network_name(one, with_test=True)}, replicate {one.replicate}: {what}"
     data = long_form({name: one.arrays[name] for name in _DATA}, ["step", "unit"])
     return Picture(f"example-{network_name(one)}", caption, figure, data)
+
+
+def _title(one: Shown) -> str:
+    return literal(textwrap.fill(network_name(one), 44))
 
 
 def _heat(ax: Axes, values: np.ndarray, label: str, **options: Any) -> Any:
@@ -53,7 +58,7 @@ def _count(one: Shown) -> Picture:
     places = np.arange(1, len(arrays["places"]) + 1)
     row.scatter(places, 0 * places, s=45, facecolors="none", edgecolors="0.7")
     row.scatter(items + 1, 0 * items, s=45, color=BLUE)
-    row.set(xticks=[], yticks=[], ylabel="items", title=literal(one.arm))
+    row.set(xticks=[], yticks=[], ylabel="items", title=_title(one))
     row.spines[:].set_visible(False)
     hand.plot(steps, arrays["inputs"][:, arrays["steady"] :], marker=".")
     hand.set(ylabel="gesture", xlim=(0.5, len(steps) + 0.5), xticks=[])
@@ -112,7 +117,7 @@ def _traces(one: Shown) -> Picture:
     axes = figure.subplots(traces + 1, sharex=True, height_ratios=[1.3] + [1] * traces)
     reach = np.abs(arrays["inputs"]).max() or 1
     _heat(axes[0], arrays["inputs"], "input", cmap="RdBu", vmin=-reach, vmax=reach)
-    axes[0].set_title(literal(one.arm))
+    axes[0].set_title(_title(one))
     for unit, ax in enumerate(axes[1:]):
         ax.plot(steps[counted], arrays["targets"][counted, unit], ".", color="0.55")
         ax.plot(steps, arrays["outputs"][:, unit])
