@@ -1,0 +1,120 @@
+"""basinlab's side of breadth.py. Each case prepares its input, and returns the call to time."""
+
+import tempfile
+
+import breadth_inputs as given
+
+import basinlab as bl
+
+
+def jax_step(weights):
+    import jax.numpy as jnp
+
+    return lambda x: jnp.tanh(weights @ x)
+
+
+def attractors(size):
+    weights, starts = given.random_rnn(size)
+    return lambda: bl.attractors(jax_step(weights), starts)
+
+
+def fixed_points(size):
+    weights, starts = given.random_rnn(size)
+    return lambda: bl.fixed_points(jax_step(weights), starts)
+
+
+def from_numpy(size):
+    import numpy as np
+
+    weights, starts = given.random_rnn(size)
+    return lambda: bl.attractors(bl.from_numpy(lambda x: np.tanh(weights @ x)), starts)
+
+
+def from_torch(size):
+    model, starts = given.torch_gru(), given.random_rnn(size)[1]
+    return lambda: bl.fixed_points(bl.from_torch(model), starts)
+
+
+def basins(size):
+    weights = given.plane_weights()
+    return lambda: bl.basins(jax_step(weights), (-1, 1), resolution=int(size**0.5))
+
+
+def equilibrium_curves(size):
+    weights = given.plane_weights()
+    return lambda: bl.equilibrium_curves(jax_step(weights), (-1, 1), resolution=int(size**0.5))
+
+
+def sweep(size):
+    import numpy as np
+
+    def call():
+        import jax.numpy as jnp
+
+        bl.sweep(lambda x, b: jnp.tanh(2 * x + b), [[-1.0], [1.0]], np.linspace(-1, 1, size))
+
+    return call
+
+
+def orbit(size):
+    weights, starts = given.random_rnn(1)
+    return lambda: bl.orbit(jax_step(weights), starts[0], size)
+
+
+def starts_from(size):
+    states = given.random_rnn(size)[1]
+    return lambda: bl.starts_from(states)
+
+
+def Plane(size):
+    states = given.random_rnn(size)[1]
+    return lambda: bl.Plane.principal(states)
+
+
+def anova(size):
+    frame = given.scores(size)
+    return lambda: bl.anova(frame, "y", "id", ["arm", "test"], ["group"])
+
+
+def power(size):
+    fitted = anova(size)()
+    return lambda: bl.power(fitted)
+
+
+def store(size):
+    images = given.digits(size)
+    return lambda: bl.store(images)
+
+
+def recall(size):
+    network, starts = bl.load("memory.safetensors"), given.digits(20).repeat(size // 20, 0)
+    return lambda: bl.recall(network, starts)
+
+
+def dry_run(size):
+    return lambda: bl.dry_run("counting", set=given.short_counting(size))
+
+
+def run(size):
+    changes = given.short_counting(size)
+    return lambda: bl.run("counting", tempfile.mkdtemp(dir="."), set=changes, progress=False)
+
+
+def rebuild_report(size):
+    return lambda: bl.rebuild_report("run0")
+
+
+def load(size):
+    return lambda: bl.load("run0").results
+
+
+def save(size):
+    network = bl.load("memory0.safetensors")
+    return lambda: bl.save(network, f"{tempfile.mkdtemp(dir='.')}/network.safetensors")
+
+
+def unroll(size):
+    import numpy as np
+
+    network, inputs = bl.load("run0").network("direct", hidden=20), np.ones((size, 50, 24), "f4")
+    return lambda: np.asarray(bl.unroll(network, inputs)[1])
