@@ -156,3 +156,14 @@ def test_checkpoints():
 def test_refusals(call, message):
     with pytest.raises(bl.InputError, match=message):
         call()
+
+
+def test_a_step_that_branches_on_the_value_is_swept_like_one_traced_once():
+    def branching(x, bias):
+        return jnp.tanh(2 * x + (bias if bias > 0 else -abs(float(bias))))
+
+    values, starts = np.linspace(-1, 1, 7), [[-1.0], [1.0]]
+    fold = 2**0.5 - np.arctanh(0.5**0.5)
+    for family in (branching, lambda x, bias: jnp.tanh(2 * x + bias)):
+        found = [event.value for event in bl.sweep(family, starts, values).bifurcations]
+        assert found == pytest.approx([-fold, fold], abs=1e-7)

@@ -9,9 +9,9 @@ from .curves import EquilibriumCurves as EquilibriumCurves
 from .curves import equilibrium_curves as equilibrium_curves
 from .planes import Plane as Plane
 from .search import fixed_points as fixed_points
-from .search import starts_from as starts_from
 from .search_results import Continuum as Continuum
 from .search_results import FixedPoints as FixedPoints
+from .starts import starts_from as starts_from
 from .steps import from_numpy as from_numpy
 from .storage import from_bytes as from_bytes
 from .storage import is_saved_result as is_saved_result

@@ -57,11 +57,10 @@ def locate(
     for _ in range(400):
         target = end if abs(stride) >= abs(end - value) else value + stride
         map = family(target)
-        root = _continued(map, state, period)
-        if root is not None and abs(leading := _leading(map, root, period)) < 1:
-            if target == end or map.size(root) > escaped:
+        if continued := stable_near(map, state, period):
+            (state, eigenvalue), value, streak = continued, target, streak + 1
+            if target == end or map.size(state) > escaped:
                 return []
-            value, state, eigenvalue, streak = target, root, leading, streak + 1
             stride *= 2 if streak > 2 else 1
         elif abs(target - value) > finest:
             stride, streak = (target - value) / 2, 0
@@ -119,6 +118,14 @@ def _beyond(
                     else locate(family, probe, end, attractor.points[0], period, branch)
                 )
     return []
+
+
+def stable_near(map: Map, state: np.ndarray, period: int) -> tuple[np.ndarray, complex] | None:
+    """The stable cycle that continues the one through `state`, and its leading eigenvalue."""
+    root = _continued(map, state, period)
+    if root is None or not abs(leading := _leading(map, root, period)) < 1:
+        return None
+    return root, leading
 
 
 def _continued(map: Map, state: np.ndarray, period: int) -> np.ndarray | None:

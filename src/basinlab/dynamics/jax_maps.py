@@ -16,13 +16,19 @@ from basinlab.errors import InputError
 CHEAP = 20_000  # multiplications per step
 COSTLY = 500_000
 WASTE = 3e7  # multiplications on padding in one call
+# XLA's older code generator compiles these kernels in two thirds of the time, and they run as fast.
+# XLA refuses an option once it has dropped it, so it is set only where it is known to exist.
+_COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 class JaxMap(Map):
     compiled = True
 
-    def __init__(self, step: Callable, width: int, square: bool = True) -> None:
-        self._step, self.width = step, width
+    def __init__(
+        self, step: Callable, width: int, square: bool = True, input: np.ndarray | None = None
+    ) -> None:
+        """Given an `input`, the step is `step(state, input)`, and `under` can change it."""
+        self._step, self.width, self._input = step, width, input
         try:
             self.program, self.numbers, returned = self._trace(np.float64)
         except InputError:
@@ -56,9 +62,20 @@ class JaxMap(Map):
             _ = self._single
         return copy.copy(self)
 
+    def under(self, input: np.ndarray) -> "JaxMap":
+        """A copy with another input of the same shape, which needs no new trace."""
+        twin = self.copy()
+        with jax.enable_x64(True):
+            twin.numbers = [jax.device_put(input), *self.numbers[1:]]
+        if self.has_single:
+            program, numbers = self._single
+            twin._single = program, [jax.device_put(input.astype(np.float32)), *numbers[1:]]
+        twin._input = input
+        return twin
+
     def _trace(self, dtype: Any) -> tuple:
         with jax.enable_x64(dtype == np.float64):
-            return programs.trace(cast(self._step, dtype), self.width, dtype)
+            return programs.trace(cast(self._step, dtype), self.width, dtype, self._input)
 
     def split(self) -> tuple["JaxMap", "JaxMap", "JaxMap"] | None:
         """The encoder, the decoder and the step at the bottleneck, if the step has one."""
@@ -122,10 +139,10 @@ class JaxMap(Map):
             large = min(large, 2**17 // self.width)
         large, usual, *smaller = (
             1 << max(1, rows if tangents <= 4 else 8 * rows // tangents).bit_length() - 1
-            for rows in (max(large, 128), 128, 32, 8)
+            for rows in (max(large, 128), 128, 32, 8, 1)
         )
         if self._cost <= COSTLY:
-            del smaller[0]
+            smaller = smaller[1:2]
         first = 0
         while first < max(count, 1):
             left = count - first
@@ -156,7 +173,7 @@ def _padded(rows: np.ndarray, count: int) -> np.ndarray:
     return block
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1), compiler_options=_COMPILER_OPTIONS)
 def _compiled(kernel: Callable, program: programs.Program, numbers: list, *arrays: Any) -> tuple:
     step = program.bind(numbers)
 

@@ -30,25 +30,26 @@ def iterate(ops: Ops, states: Any, steps: Any) -> tuple:
 def advance(ops: Ops, states: Any, settled: Any, steps: Any) -> tuple:
     """Iterates, and finds each orbit's closest return to where it began, and its lag.
 
-    Also gives the length of the last step, the distance covered, and the number of the last step
-    that was longer than `settled`.
+    Also gives the length of the path (at most as if every step were like the last), the distance
+    from its start to its end, and the number of the last step that was longer than `settled`.
     """
     xp = ops.xp
 
     def body(index: Any, carry: tuple) -> tuple:
-        before, gap, lag, _, moving = carry
+        before, gap, lag, _, path, moving = carry
         x = ops.apply(before)
         distance, motion = _largest(xp, x - states), _largest(xp, x - before)
         # A later return must be clearly closer, or rounding would pick multiples of the period.
         closer = distance < 0.5 * gap
         gap, lag = xp.where(closer, distance, gap), xp.where(closer, index + 1, lag)
-        return x, gap, lag, motion, xp.where(motion > settled, index + 1, moving)
+        return x, gap, lag, motion, path + motion, xp.where(motion > settled, index + 1, moving)
 
     far, zeros = xp.full(len(states), xp.inf, states.dtype), xp.zeros(len(states), xp.int32)
-    after, gap, lag, motion, moving = ops.loop(0, steps, body, (states, far, zeros + 1, far, zeros))
+    first = states, far, zeros + 1, far, xp.zeros_like(far), zeros
+    after, gap, lag, motion, path, moving = ops.loop(0, steps, body, first)
     still = motion <= 2 * gap
     gap, lag = xp.where(still, motion, gap), xp.where(still, 1, lag)
-    return after, gap, lag, motion, _largest(xp, after - states), moving
+    return after, gap, lag, xp.minimum(path, steps * motion), _largest(xp, after - states), moving
 
 
 def trap(ops: Ops, states: Any, boxes: tuple, steps: Any) -> tuple:

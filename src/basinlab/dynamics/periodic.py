@@ -10,6 +10,7 @@ from basinlab.dynamics.maps import Map, largest
 NEAR = 0.01  # of a state's size: no orbit is assigned from further away
 SETTLED = 1e-4  # of a state's size: the distance at which an orbit counts as settled
 RESTING = 1e-7
+LONG_LAP = 16
 
 
 @dataclass
@@ -92,7 +93,11 @@ class Catalogue:
             if lag > 1:  # chaos also returns closely, but does not do so twice in a row
                 once = self.map.iterate(guesses, lag)
                 twice = largest(self.map.iterate(once, lag) - once)
-                guesses = guesses[twice <= 2 * largest(once - guesses) + self.map.tolerance(once)]
+                if self.map.cheap or lag <= LONG_LAP:
+                    allowed = 2 * largest(once - guesses) + self.map.tolerance(once)
+                else:  # too dear to solve for unless it closes in, which a torus does not
+                    allowed = 0.9 * largest(once - guesses) + RESTING * self.map.size(once)
+                guesses = guesses[twice <= allowed]
             if not len(guesses):
                 continue
             roots = solvers.polish(self.map, guesses, lag)

@@ -72,9 +72,15 @@ def principal_components(states: np.ndarray, count: int) -> tuple:
     Where the states have fewer than `count` units, the remaining axes are zero.
     """
     origin = states.mean(axis=0, dtype=np.float64)
-    sample = states[np.random.default_rng(0).permutation(len(states))[: 2**21 // states.shape[1]]]
+    sample = states
+    if len(states) > (most := 2**21 // states.shape[1]):
+        sample = states[np.random.default_rng(0).permutation(len(states))[:most]]
     padded = np.vstack([sample - origin, np.zeros((count, len(origin)))])
-    _, lengths, axes = np.linalg.svd(padded, full_matrices=False)
+    if len(padded) > len(origin):  # the same axes from a small matrix
+        _, variances, axes = np.linalg.svd(padded.T @ padded)
+        lengths = variances**0.5
+    else:
+        _, lengths, axes = np.linalg.svd(padded, full_matrices=False)
     axes = axes[:count]
     axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
     shares, lacking = (lengths**2 / (np.sum(lengths**2) or 1))[:count], (0, count - len(axes))

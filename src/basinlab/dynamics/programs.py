@@ -51,20 +51,23 @@ class Program:
         )
 
 
-def trace(step: Callable, width: int, dtype: Any) -> tuple[Program, list, Any]:
-    """The program, its numbers, and the shape of what it returns."""
+def trace(
+    step: Callable, width: int, dtype: Any, input: np.ndarray | None = None
+) -> tuple[Program, list, Any]:
+    """The program, its numbers (of which any input is the first), and the shape that it returns."""
 
-    def fresh(state: jax.Array) -> Any:
-        result = step(state)
+    def fresh(*arguments: jax.Array) -> Any:
+        result = step(*arguments)
         listed = isinstance(result, list | tuple) and all(np.ndim(part) == 0 for part in result)
         return jnp.asarray(result) if listed else result
 
-    state = jax.ShapeDtypeStruct((width,), dtype)
+    inputs = [] if input is None else [input.astype(dtype)]
+    shapes = [jax.ShapeDtypeStruct(shape, dtype) for shape in ((width,), *map(np.shape, inputs))]
     closed: Any
     returned: Any
-    closed, returned = jax.make_jaxpr(fresh, return_shape=True)(state)
+    closed, returned = jax.make_jaxpr(fresh, return_shape=True)(*shapes)
     if any(one.primitive.name == "jit" and _holds_weights(one) for one in closed.jaxpr.eqns):
-        closed = jax.make_jaxpr(lambda x: _evaluate(closed.jaxpr, closed.consts, [x]))(state)
+        closed = jax.make_jaxpr(lambda *x: _evaluate(closed.jaxpr, closed.consts, [*x]))(*shapes)
     # Converting large weights at every step would take longer than using them.
     constants: Any = zip(closed.jaxpr.constvars, closed.consts, strict=True)
     widened = [
@@ -76,8 +79,9 @@ def trace(step: Callable, width: int, dtype: Any) -> tuple[Program, list, Any]:
         for name, value in constants
     ]
     if any(new is not old for new, old in zip(widened, closed.consts, strict=True)):
-        closed = jax.make_jaxpr(lambda x: _evaluate(closed.jaxpr, widened, [x]))(state)
-    names, numbers = list(closed.jaxpr.constvars), list(closed.consts)
+        closed = jax.make_jaxpr(lambda *x: _evaluate(closed.jaxpr, widened, [*x]))(*shapes)
+    state, *held = closed.jaxpr.invars
+    names, numbers = [*held, *closed.jaxpr.constvars], [*inputs, *closed.consts]
 
     def lift(atom: Any) -> Any:
         kind = getattr(atom.aval, "dtype", int)
@@ -92,7 +96,12 @@ def trace(step: Callable, width: int, dtype: Any) -> tuple[Program, list, Any]:
         one if one.primitive.name == "pow" else one.replace(invars=[lift(v) for v in one.invars])
         for one in closed.jaxpr.eqns
     ]
-    jaxpr = closed.jaxpr.replace(constvars=names, eqns=equations)
+    jaxpr = closed.jaxpr.replace(
+        constvars=names,
+        invars=[state],
+        eqns=equations,
+        debug_info=closed.jaxpr.debug_info.with_unknown_names(),
+    )
     return as_program(jaxpr), [jax.device_put(number) for number in numbers], returned
 
 

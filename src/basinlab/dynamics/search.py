@@ -7,7 +7,7 @@ import numpy as np
 
 from basinlab.dynamics import continua, geometry, solvers, threads
 from basinlab.dynamics.cells import StackStep
-from basinlab.dynamics.checks import as_array, as_count, as_starts, as_states
+from basinlab.dynamics.checks import as_array, as_count, as_starts
 from basinlab.dynamics.deferred import Deferred, deferred
 from basinlab.dynamics.descent import descend
 from basinlab.dynamics.maps import Map, largest
@@ -35,22 +35,6 @@ def fixed_points(
     if inputs.ndim == 0 or not len(inputs):
         raise InputError(f"The inputs must have shape (m, width), but got shape {inputs.shape}.")
     return _joined([_search(under(step, one), starts, period) for one in inputs])
-
-
-def starts_from(
-    trajectories: Any, count: int = 1024, *, noise: float = 0.5, seed: int = 0
-) -> np.ndarray:
-    """Draws recorded states, and adds Gaussian noise of `noise` times their standard deviation.
-
-    `trajectories` has states along its last axis, or is a list of such arrays of any lengths.
-    """
-    states = as_states(trajectories, "trajectories")
-    if not noise >= 0:
-        raise InputError(f"noise must be zero or more, but got {noise}.")
-    random = np.random.default_rng(seed)
-    count = as_count(count, "count")
-    drawn = states[random.choice(len(states), count, replace=count > len(states))]
-    return drawn + noise * np.sqrt(states.var(axis=0).mean()) * random.normal(size=drawn.shape)
 
 
 def _search(step: Any, starts: np.ndarray, period: int) -> FixedPoints:

@@ -24,7 +24,7 @@ class _Orbits:
     visited: np.ndarray  # the cloud that held it after the last round, or -1
     gaps: np.ndarray  # of the closest return in the last round
     lags: np.ndarray
-    motions: np.ndarray  # length of the last step
+    paths: np.ndarray  # length of the last round's path
     travels: np.ndarray  # distance covered by the last round
     moving: np.ndarray  # the last of its steps that was too long to count as settled
     sizes: np.ndarray
@@ -52,7 +52,7 @@ class Settler:
         states = starts.astype(
             np.float32 if self.map.suits_single(starts) and not self.map.cheap else np.float64
         )
-        unknown = dict.fromkeys(("gaps", "lags", "motions", "travels", "moving"), np.zeros(count))
+        unknown = dict.fromkeys(("gaps", "lags", "paths", "travels", "moving"), np.zeros(count))
         orbits = _Orbits(
             rows=np.arange(count),
             states=states,
@@ -87,7 +87,7 @@ class Settler:
             orbits.states = orbits.states.astype(np.float64, copy=False)
         settled = (SETTLED * orbits.sizes).astype(orbits.states.dtype)
         results = self.map.run(kernels.advance, orbits.states, settled, steps=steps)
-        orbits.states, orbits.gaps, orbits.lags, orbits.motions, orbits.travels = results[:5]
+        orbits.states, orbits.gaps, orbits.lags, orbits.paths, orbits.travels = results[:5]
         orbits.moving = results[5]
         self._time += steps
         orbits.sizes = self.map.size(orbits.states)
@@ -143,8 +143,7 @@ class Settler:
 
     def _wandering(self, orbits: _Orbits) -> np.ndarray:
         """Orbits that keep moving and turn back on themselves, unlike a slow drift."""
-        path = (self._time - self._previous) * orbits.motions
-        return (path > 2 * orbits.travels) & (orbits.gaps > 1e-9 * orbits.sizes)
+        return (orbits.paths > 2 * orbits.travels) & (orbits.gaps > 1e-9 * orbits.sizes)
 
     def _examine(self, orbits: _Orbits) -> None:
         steps = max(8192, self._time) if self.map.cheap else max(1024, self._time)

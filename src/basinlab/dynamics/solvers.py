@@ -26,15 +26,24 @@ def chunks(count: int, width: int, numbers: int = JACOBIAN_NUMBERS) -> list[slic
 
 @np.errstate(all="ignore")
 def levenberg_marquardt(
-    map: Map, states: np.ndarray, period: int = 1, iterations: int = 100, damping: float = 1e-3
+    map: Map,
+    states: np.ndarray,
+    period: int = 1,
+    iterations: int = 100,
+    damping: float = 1e-3,
+    patience: float = np.inf,
 ) -> np.ndarray:
-    """Moves each state to a local minimum of |step(x) - x|, as far as rounding allows."""
+    """Moves each state to a local minimum of |step(x) - x|, as far as rounding allows.
+
+    A state is left where it is after `patience` iterations that do not halve its residual.
+    """
     states = states.copy()
     errors = residuals(map, states, period)
     norms = np.linalg.norm(errors, axis=1)
     dampings = np.full(len(states), damping)
     active = np.flatnonzero(np.isfinite(norms) & (norms > 0))
-    for _ in range(iterations):
+    goals, deadlines = norms / 2, np.full(len(states), patience)
+    for done in range(1, iterations + 1):
         if not len(active):
             break
         x, error = states[active], errors[active]
@@ -51,7 +60,9 @@ def levenberg_marquardt(
             trial[better], trial_error[better], trial_norm[better],
         )  # fmt: skip
         dampings[active] = np.where(better, dampings[active] / 10, dampings[active] * 10 + 1e-12)
-        moving = largest(move) > 1e-13 * map.size(x)
+        halved = active[norms[active] < goals[active]]
+        goals[halved], deadlines[halved] = norms[halved] / 2, done + patience
+        moving = (largest(move) > 1e-13 * map.size(x)) & (done < deadlines[active])
         active = active[moving & (better | (largest(error) > map.tolerance(x)))]
     return states
 
@@ -150,7 +161,7 @@ def polish(map: Map, states: np.ndarray, period: int = 1) -> np.ndarray:
     """Finishes, in float64, the convergence of states that are already near a root."""
     states = states.astype(np.float64)
     if map.width <= 32:
-        return levenberg_marquardt(map, states, period, 60, damping=1e-12)
+        return levenberg_marquardt(map, states, period, 60, damping=1e-12, patience=5)
     return anderson(map, states, period)
 
 

@@ -12,10 +12,11 @@ from basinlab.dynamics import bifurcations, geometry
 from basinlab.dynamics.census import take_census
 from basinlab.dynamics.census_results import Attractor, Census
 from basinlab.dynamics.checks import as_array, as_starts
+from basinlab.dynamics.jax_maps import JaxMap
 from basinlab.dynamics.maps import HostMap, Map, largest
 from basinlab.dynamics.steps import under
 from basinlab.dynamics.sweep_results import Sweep
-from basinlab.dynamics.systems import as_map, prepare
+from basinlab.dynamics.systems import as_map, narrowed
 from basinlab.errors import InputError
 
 WIDEST_LOCATED = 256
@@ -41,8 +42,12 @@ def sweep(
     step_at, values = _steps(family, values, input)
     locate = starts.shape[1] <= WIDEST_LOCATED if locate is None else locate
 
+    traced = _traced_once(family, values[0], starts)
+
     @lru_cache(maxsize=4)
     def map_at(value: float) -> Map:
+        if traced is not None:
+            return traced(value)
         if callable(family) or value in values:
             return as_map(step_at(value), starts)
         return _blend(map_at, values, value)
@@ -52,10 +57,12 @@ def sweep(
     found: list[bifurcations.Bifurcation] = []
     followed: dict[int, Attractor] = {}
     for index, value in enumerate(values.tolist()):
-        system = prepare(step_at(value), starts)
-        ended = set()
+        system = narrowed(step_at(value), map_at(value), starts)
+        ended, survivors = set(), list[np.ndarray]()
         if locate and index:
-            events = _locate_all(map_at, values[index - 1], value, censuses[-1], branches[-1])
+            events, survivors = _locate_all(
+                map_at, values[index - 1], value, censuses[-1], branches[-1], []
+            )
             ended = {event.branch for event in events if event.kind == "fold"}
             found += events
         # Each attractor is released under the new step, nudged so that it leaves a new saddle.
@@ -71,7 +78,7 @@ def sweep(
             followed, {b: n for b, n in landings.items() if b not in ended}, census, unused
         )
         if locate and index:
-            found += _locate_all(map_at, value, values[index - 1], census, ids)
+            found += _locate_all(map_at, value, values[index - 1], census, ids, survivors)[0]
         # One that landed nowhere may come back, as after a value at which everything diverges.
         followed = {branch: one for branch, one in followed.items() if landings[branch] < 0}
         followed |= dict(zip(ids.tolist(), census.attractors, strict=True))
@@ -99,12 +106,31 @@ def _steps(family: Any, values: Any, input: Any) -> tuple[Callable, np.ndarray]:
             raise InputError(f"There are {len(family)} steps but {len(values)} values.")
         steps = dict(zip(values.tolist(), family, strict=True))
         return lambda value: under(steps[value], input), values
-    if hasattr(family, "under"):
-        return lambda value: under(family, value), values
-    required = [p for p in inspect.signature(family).parameters.values() if p.default is p.empty]
-    if len(required) == 2:
+    if _takes_the_value(family):
         return lambda value: under(family, value), values
     return lambda value: under(family(float(value)), input), values
+
+
+def _takes_the_value(family: Any) -> bool:
+    """As its second argument or its input, rather than making a step from it."""
+    if hasattr(family, "under"):
+        return True
+    return sum(p.default is p.empty for p in inspect.signature(family).parameters.values()) == 2
+
+
+def _traced_once(family: Any, first: float, starts: np.ndarray) -> Callable[[float], Map] | None:
+    """Maps by value from a single trace, if the step is JAX's and does not branch on the value."""
+    if not (callable(family) and _takes_the_value(family)):
+        return None
+    step = under(family, first)
+    if not isinstance(as_map(step, starts), JaxMap):
+        return None
+    try:
+        traced = JaxMap(step.function, starts.shape[1], input=step.input)
+    except InputError:
+        return None
+    traced.fit_scale(starts)
+    return lambda value: traced.under(np.full_like(step.input, value))
 
 
 def _blend(map_at: Callable, values: np.ndarray, value: float) -> Map:
@@ -121,16 +147,26 @@ def _blend(map_at: Callable, values: np.ndarray, value: float) -> Map:
 
 
 def _locate_all(
-    map_at: Callable, begin: float, end: float, census: Census, ids: np.ndarray
-) -> list:
-    return [
-        event
-        for one, branch in zip(census.attractors, ids.tolist(), strict=True)
-        if one.period and not one.dimension
-        for event in bifurcations.locate(
-            map_at, float(begin), float(end), one.points[0], one.period, branch
-        )
-    ]
+    map_at: Callable, begin: float, end: float, census: Census, ids: np.ndarray, known: list
+) -> tuple[list, list[np.ndarray]]:
+    """The bifurcations between two values, and where the cycles that meet none have got to.
+
+    Cycles through a `known` state have come from `end` unchanged, and are not followed back.
+    """
+    events, survivors = [], []
+    for one, branch in zip(census.attractors, ids.tolist(), strict=True):
+        if not one.period or one.dimension or one.period > bifurcations.LONGEST_PERIOD:
+            continue
+        state, reach = one.points[0], 1e-7 * (largest(one.points[0]) + 1)
+        if known and geometry.distances(one.points, np.array(known)).min() < reach:
+            continue
+        if (after := bifurcations.stable_near(map_at(float(end)), state, one.period)) is not None:
+            survivors.append(after[0])
+        else:
+            events += bifurcations.locate(
+                map_at, float(begin), float(end), state, one.period, branch
+            )
+    return events, survivors
 
 
 def _match(followed: dict, landings: dict, census: Census, unused: int) -> np.ndarray:

@@ -48,7 +48,10 @@ def as_map(step: Any, starts: np.ndarray) -> Map:
 
 
 def prepare(step: Any, starts: np.ndarray) -> System:
-    whole = as_map(step, starts)
+    return narrowed(step, as_map(step, starts), starts)
+
+
+def narrowed(step: Any, whole: Map, starts: np.ndarray) -> System:
     if not isinstance(whole, JaxMap) or whole.width < WIDE or whole.noise != DOUBLE:
         return System(whole, whole)
     if hasattr(step, "latent_step"):

@@ -108,6 +108,7 @@ def under(network: Any, input: Array) -> Partial:
     return Partial(_step_under, network, input)
 
 
+@eqx.filter_jit
 def unroll(network: Any, inputs: Array) -> tuple[Array, Array]:
     """States and outputs of any module with `initial_state`, `step` and `readout`.
 

@@ -8,10 +8,8 @@ import numpy as np
 
 from basinlab.common.examples import Examples
 from basinlab.data.tasks import Task
-from basinlab.networks import unroll
 from basinlab.training.rule import outputs
 
-states_and_outputs = eqx.filter_jit(unroll)
 _outputs = eqx.filter_jit(outputs)
 
 

@@ -9,9 +9,10 @@ from pydantic import Field
 
 from basinlab.common.usercode import Code
 from basinlab.errors import InputError
+from basinlab.networks import unroll
 from basinlab.networks.base import named_weights
 from basinlab.studies.measures.base import Measure, Measurement, Trial
-from basinlab.studies.performance import answers, performance, states_and_outputs
+from basinlab.studies.performance import answers, performance
 
 _MOST_UNITS_SHOWN = 64
 
@@ -33,7 +34,7 @@ class Performance(Measure):
         # The same example for every network, whether it gets it right or not.
         example = trial.examples.take([2 * trial.examples.size // 3])
         inputs = example.all_inputs()
-        states, raw = states_and_outputs(trial.network, inputs)
+        states, raw = unroll(trial.network, inputs)
         outputs = answers(raw, trial.loss)
         shown = {
             "inputs": inputs[0],

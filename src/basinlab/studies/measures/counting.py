@@ -10,9 +10,9 @@ from basinlab.data.tasks import Task
 from basinlab.data.tasks.counting import SILENCE, CountingTask, said
 from basinlab.dynamics.planes import principal_components
 from basinlab.errors import InputError
-from basinlab.networks import under
+from basinlab.networks import under, unroll
 from basinlab.studies.measures.base import Measure, Measurement, Trial
-from basinlab.studies.performance import outputs_of, states_and_outputs
+from basinlab.studies.performance import outputs_of
 
 
 def _needs_counting(task: Task) -> None:
@@ -81,8 +81,8 @@ class CountList(Measure):
         counts = said(trial.examples.targets).max(1)
         length = counts.max()
         largest = trial.examples.take(counts == length).all_inputs()
-        path = np.asarray(states_and_outputs(now, largest)[0]).mean(0)[:length]
-        recited = np.asarray(states_and_outputs(then, task.recital().all_inputs())[0])[1, :length]
+        path = np.asarray(unroll(now, largest)[0]).mean(0)[:length]
+        recited = np.asarray(unroll(then, task.recital().all_inputs())[0])[1, :length]
         (rest, silent), (rest_then, _) = (_rest(network, task) for network in (now, then))
         read = said(np.array([then.readout(state) for state in path]))
         scores = {

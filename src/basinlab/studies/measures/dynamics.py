@@ -8,10 +8,9 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from basinlab import dynamics
 from basinlab.data.tasks import Task
 from basinlab.errors import InputError
-from basinlab.networks import under
+from basinlab.networks import under, unroll
 from basinlab.networks.base import count_weights
 from basinlab.studies.measures.base import Measure, Measurement, Trial
-from basinlab.studies.performance import states_and_outputs
 from basinlab.studies.records import result_array
 
 _TRAJECTORIES_SHOWN = 6
@@ -37,7 +36,7 @@ class _OfTheMap(Measure):
         step, visited = trial.network, trial.examples.all_inputs()
         if trial.task.sizes.steps is not None:
             held = np.array(self.input or [0] * trial.task.sizes.inputs, np.float32)
-            step, visited = under(step, held), np.asarray(states_and_outputs(step, visited)[0])
+            step, visited = under(step, held), np.asarray(unroll(step, visited)[0])
         seed = int(trial.seeds.own("starts").integers(2**32))
         return (
             step,
