@@ -1,6 +1,7 @@
 """Lines, rings and surfaces of fixed points: recognising them, and joining their samples."""
 
 import numpy as np
+import scipy
 
 from basinlab.dynamics.geometry import nearest
 from basinlab.dynamics.maps import Map, largest
@@ -67,20 +68,16 @@ def ends(map: Map, laps: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 def _components(map: Map, states: np.ndarray, period: int) -> np.ndarray:
-    from scipy.cluster.hierarchy import DisjointSet
-    from scipy.sparse.csgraph import minimum_spanning_tree
-    from scipy.spatial.distance import cdist
-
     count = len(states)
     if count > 2000:
         sample = states[np.random.default_rng(0).choice(count, 2000, replace=False)]
         return _components(map, sample, period)[nearest(states, sample)]
-    lengths = cdist(states, states) + 1e-7
+    lengths = scipy.spatial.distance.cdist(states, states) + 1e-7
     np.fill_diagonal(lengths, 0)
-    sets = DisjointSet(range(count))
+    sets = scipy.cluster.hierarchy.DisjointSet(range(count))
     # The shortest edges may jump between two sets, so failed ones are struck out and others tried.
     for _ in range(4):
-        first, second = minimum_spanning_tree(lengths).nonzero()
+        first, second = scipy.sparse.csgraph.minimum_spanning_tree(lengths).nonzero()
         new = np.array([not sets.connected(a, b) for a, b in zip(first, second, strict=True)], bool)
         first, second = first[new], second[new]
         joined = _joined(map, states[first], states[second], period)

@@ -1,6 +1,7 @@
 """Nearest neighbours and repeats among states of any width."""
 
 import numpy as np
+import scipy
 
 from basinlab.dynamics.maps import largest
 
@@ -8,9 +9,7 @@ from basinlab.dynamics.maps import largest
 def nearest(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
     """For each query, the index of the nearest point."""
     if points.shape[1] <= 8 and len(points) > 64:
-        from scipy.spatial import KDTree
-
-        return KDTree(points).query(queries)[1]
+        return scipy.spatial.KDTree(points).query(queries)[1]
     centre = points.mean(axis=0)
     points = points - centre
     offsets = 0.5 * np.einsum("ij,ij->i", points, points)

@@ -1,7 +1,7 @@
 """What all of basinlab's networks share."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
@@ -21,15 +21,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 class Network(eqx.Module):
-    """A module that `save` and `load` know by its class name."""
-
-    classes: ClassVar[dict[str, type["Network"]]] = {}
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # A file can only name the package's own classes, so loading one runs no foreign code.
-        if cls.__module__.startswith("basinlab."):
-            Network.classes[cls.__name__] = cls
+    """A module that `save` and `load` know by the name under which the package exports it."""
 
 
 def named_weights(network: Any) -> dict[str, Array]:

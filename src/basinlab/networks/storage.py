@@ -12,12 +12,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from basinlab import networks
 from basinlab.common.files import check_writable, write_atomically
 from basinlab.errors import InputError
 from basinlab.networks.base import Network, named_weights, weight_name
+from basinlab.networks.header import KEY, is_saved_network
 
 FORMAT = 1
-_KEY = "basinlab"
 
 
 def to_bytes(network: Any) -> bytes:
@@ -29,7 +30,7 @@ def to_bytes(network: Any) -> bytes:
         arrays, layout = named_weights(network), None
     return safetensors.numpy.save(
         {name: np.asarray(array, order="C") for name, array in arrays.items()},
-        metadata={_KEY: json.dumps({"format": FORMAT, "network": layout})},
+        metadata={KEY: json.dumps({"format": FORMAT, "network": layout})},
     )
 
 
@@ -40,14 +41,6 @@ def save(network: Any, path: str | PathLike[str]) -> None:
     write_atomically(path, to_bytes(network))
 
 
-def is_saved_network(path: str | PathLike[str]) -> bool:
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            return _KEY in (file.metadata() or {})
-    except (safetensors.SafetensorError, OSError):
-        return False
-
-
 def load(path: str | PathLike[str], like: Any = None) -> Any:
     """Reads a saved network. A user's own module needs `like`, an instance of the same shape."""
     if not Path(path).is_file():
@@ -55,7 +48,7 @@ def load(path: str | PathLike[str], like: Any = None) -> Any:
     if not is_saved_network(path):
         raise InputError(f"{path} is not a network saved by basinlab, or it is cut short.")
     with safetensors.safe_open(path, "numpy") as file:
-        header = file.metadata()[_KEY]
+        header = file.metadata()[KEY]
     arrays = safetensors.numpy.load_file(path)
     try:
         return _rebuild(json.loads(header), arrays, like)
@@ -82,8 +75,14 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, Any], like: Any) -> Any:
     return jax.tree.map_with_path(lambda path, leaf: arrays.get(weight_name(path), leaf), like)
 
 
+def _own_class(name: str) -> Any:
+    """A file can only name the package's own classes, so loading one runs no foreign code."""
+    found = getattr(networks, name) if name in networks.__all__ else None
+    return found if isinstance(found, type) and issubclass(found, Network) else None
+
+
 def _is_ours(value: Any) -> bool:
-    return Network.classes.get(type(value).__name__) is type(value)
+    return _own_class(type(value).__name__) is type(value)
 
 
 def _describe(value: Any, name: str, arrays: dict[str, Any]) -> Any:
@@ -110,4 +109,4 @@ def _assemble(layout: Any, arrays: dict[str, Any]) -> Any:
     if "array" in layout:
         return arrays[layout["array"]]
     fields = {name: _assemble(value, arrays) for name, value in layout["fields"].items()}
-    return Network.classes[layout["class"]](**fields)
+    return _own_class(layout["class"])(**fields)

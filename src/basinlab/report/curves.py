@@ -5,7 +5,7 @@ import textwrap
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from basinlab.common.arrays import spread
 from basinlab.common.plotting import literal, series_style
@@ -50,7 +50,7 @@ def _panels(run: Run, name: str, caption: str, rows: pd.DataFrame, label: str) -
     if label == "loss" and len(values) and values.max() > 30 * values.min() > 0:
         axes[0].set_yscale("log")
         axes[0].yaxis.set_major_formatter("{x:g}")
-        axes[0].yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=True))
+        axes[0].minorticks_off()  # they would be most of the time spent on drawing
     axes[0].set_ylabel(literal(label))
     if lines := axes[0].get_lines():
         axes[0].legend(lines, [literal(line.get_label()) for line in lines])

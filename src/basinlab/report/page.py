@@ -15,6 +15,7 @@ import matplotlib
 import pandas as pd
 from cycler import cycler
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from basinlab.common.plotting import COLOURS
 
@@ -69,6 +70,9 @@ class Picture:
     @cached_property
     def svg(self) -> bytes:
         file = io.BytesIO()
+        # Left to `savefig`, the layout would cost a further, unseen drawing of the whole figure.
+        ConstrainedLayoutEngine().execute(self.figure)
+        self.figure.set_layout_engine(None)
         self.figure.savefig(file, format="svg", metadata={"Date": None, "Creator": "basinlab"})
         return file.getvalue()
 

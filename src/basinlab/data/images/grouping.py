@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
+import scipy
 
 from basinlab.errors import InputError
 
@@ -20,8 +21,6 @@ def duplicate_groups(pixels: np.ndarray) -> list[list[int]]:
     flat = pixels.reshape(len(pixels), math.prod(pixels.shape[1:]))
     if len(flat) < 2:
         return []
-    from scipy.spatial import KDTree
-
     usual = flat[:: max(1, len(flat) // 500)].var(axis=1).mean()
     radius = math.sqrt(SAME_PICTURE * usual * flat.shape[1]) + 1e-6
     # Scaled sums over bands are an orthogonal projection, so they never overstate a distance.
@@ -30,7 +29,7 @@ def duplicate_groups(pixels: np.ndarray) -> list[list[int]]:
     links = _equal_pairs(hash(row.tobytes()) for row in flat)
     distinct = np.setdiff1d(np.arange(len(flat)), [later for _, later in links])
     sketch = sketch[distinct]
-    _, near = KDTree(sketch).query(sketch, k=NEIGHBOURS, distance_upper_bound=radius)
+    _, near = scipy.spatial.KDTree(sketch).query(sketch, k=NEIGHBOURS, distance_upper_bound=radius)
     found = (near < len(distinct)) & (near != np.arange(len(distinct))[:, None])
     links += zip(distinct[np.nonzero(found)[0]], distinct[near[found]], strict=True)
     links = [(a, b) for a, b in links if np.linalg.norm(flat[a] - flat[b]) <= radius]
@@ -82,12 +81,11 @@ def _equal_pairs(keys: Iterable[Hashable]) -> list[tuple[int, int]]:
 
 
 def _connected(total: int, links: list[tuple[int, int]]) -> list[list[int]]:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     ends = tuple(np.array(links, np.int32).reshape(-1, 2).T)
-    graph = coo_array((np.ones(len(links)), ends), shape=(total, total))
+    graph = scipy.sparse.coo_array((np.ones(len(links)), ends), shape=(total, total))
     groups = defaultdict(list)
-    for index, group in enumerate(connected_components(graph, directed=False)[1].tolist()):
+    for index, group in enumerate(
+        scipy.sparse.csgraph.connected_components(graph, directed=False)[1].tolist()
+    ):
         groups[group].append(index)
     return list(groups.values())

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 import jax
 import numpy as np
-from scipy.special import logit
+import scipy
 
 from basinlab.data.tasks import Task
 from basinlab.data.tasks.points import PointTask
@@ -20,7 +20,7 @@ def closed_form_slope(unit: str, sample: Any, bias: float) -> Any:
     """The slope at a sample that the neuron reproduces exactly: w = (f⁻¹(sample) - b) / sample."""
     if unit == "tanh":
         return (1 - sample**2) * (np.arctanh(sample) - bias) / sample
-    return (1 - sample) * (logit(sample) - bias)
+    return (1 - sample) * (scipy.special.logit(sample) - bias)
 
 
 class Neuron(Measure):

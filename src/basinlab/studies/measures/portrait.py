@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import scipy
 from pydantic import NonNegativeInt, PositiveFloat, model_validator
-from scipy.spatial import KDTree
 
 from basinlab import dynamics
 from basinlab.common.arrays import spread
@@ -117,7 +117,7 @@ class Portrait(Measure):
 
 def _nearest(points: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each query's distance to the nearest point, infinite if there is none, and its row."""
-    return KDTree(points).query(queries)
+    return scipy.spatial.KDTree(points).query(queries)
 
 
 @dataclass(frozen=True)

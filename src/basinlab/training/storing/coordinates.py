@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 from basinlab.common.arrays import squared_distances
 from basinlab.training.storing.damage import damaged

@@ -7,7 +7,7 @@ network then practises taking made-up strangers to a stored image of the label t
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from basinlab.networks import Layer
 from basinlab.training.storing.coordinates import Inputs
@@ -42,7 +42,7 @@ def _moved(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     size = np.array(image.shape)
     matrix, centre = np.eye(2) + rng.normal(0, 0.018, (2, 2)), (size - 1) / 2
     offset = centre - matrix @ centre + rng.normal(0, 0.012 * size)
-    return ndimage.affine_transform(image, matrix, offset, order=1, mode="nearest")
+    return scipy.ndimage.affine_transform(image, matrix, offset, order=1, mode="nearest")
 
 
 def _fitted(images: np.ndarray, labels: np.ndarray) -> Teacher:
@@ -53,7 +53,7 @@ def _fitted(images: np.ndarray, labels: np.ndarray) -> Teacher:
     mean, classes = detail.mean(0), range(labels.max() + 1)
     between = np.var([detail[labels == label].mean(0) for label in classes], axis=0)
     total = detail.var(0)
-    relevance = ndimage.gaussian_filter(
+    relevance = scipy.ndimage.gaussian_filter(
         between / (total + 0.1 * total.mean() + 1e-12), _blur(images)
     )
     features = (detail - mean) * relevance
@@ -77,8 +77,8 @@ def _blur(images: np.ndarray) -> float:
 
 
 def _band_pass(images: np.ndarray) -> np.ndarray:
-    smooth = ndimage.gaussian_filter(images, _blur(images) / 4, axes=(1, 2))
-    return smooth - ndimage.gaussian_filter(smooth, _blur(images), axes=(1, 2))
+    smooth = scipy.ndimage.gaussian_filter(images, _blur(images) / 4, axes=(1, 2))
+    return smooth - scipy.ndimage.gaussian_filter(smooth, _blur(images), axes=(1, 2))
 
 
 class Strangers:

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-import scipy.linalg
-from scipy.special import expit
+import scipy
 
 from basinlab.common.arrays import squared_distances
 from basinlab.networks import Layer
@@ -100,7 +99,7 @@ def _steepened(code: Layer, totals: np.ndarray, loose: np.ndarray) -> Layer:
 
     # Twins with one code also need a unit whose threshold lies between them.
     rows = np.flatnonzero(loose)
-    codes = expit((totals - thresholds) * _factor(widths))
+    codes = scipy.special.expit((totals - thresholds) * _factor(widths))
     distances = squared_distances(codes[rows], codes)
     distances[np.arange(len(rows)), rows] = np.inf
     for row, twin, distance in zip(rows, distances.argmin(1), distances.min(1), strict=True):
