@@ -90,3 +90,15 @@ def test_a_sequences_one_target_falls_on_its_last_unmasked_step():
     examples = as_sequences({"inputs": np.ones((3, 4)), "targets": [2, 0, 1], "mask": mask}, "", 3)
     assert examples.mask[..., 0].tolist() == [[0, 1, 0, 0], [0, 0, 0, 1], [0, 0, 2, 0]]
     assert examples.targets[[0, 1, 2], [1, 3, 2]].argmax(-1).tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f2", "f8", ">f4"])
+@pytest.mark.parametrize("order", "CF")
+def test_arrays_read_alike_however_numpy_saved_them(tmp_path, save, dtype, order):
+    values = np.random.default_rng(0).integers(2, size=(5, 4, 3))
+    save(tmp_path / "data.npz", X=values.astype(dtype, order), Targets=values.astype(dtype))
+    task = Arrays(file=str(tmp_path / "data.npz"), held_out=0).open(Files())
+    examples = task.test(Seeds(0, "", 1))
+    assert sorted(examples.inputs.tolist()) == sorted(values.tolist())
+    assert (examples.inputs == examples.targets).all()

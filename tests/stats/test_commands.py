@@ -126,3 +126,10 @@ def test_initials_are_subjects_and_a_wide_tables_levels_are_stated(tmp_path):
     found = answer("anova", tmp_path / "wide.csv", "--dv=y", "--subject=id", "--within=x")
     assert found["subjects"] == 3
     assert "Levels of x: a, b." in found["notes"]
+
+
+def test_output_survives_a_stream_that_is_not_utf8(command, tmp_path):
+    (tmp_path / "t.csv").write_text("g,y\na,1\na,2\nb,4\nb,6\n")
+    options = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "utf-8"}
+    done = command("anova", tmp_path / "t.csv", "--dv=y", "--between=g", "--format=apa", **options)
+    assert "ηp²" in done.stdout

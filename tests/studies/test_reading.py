@@ -124,3 +124,12 @@ def test_new_writes_a_study_once_and_list_names_the_built_in_ones(command, tmp_p
     assert "exists already" in command("new", "mine.toml", cwd=tmp_path).stderr
     listed = [line.split()[0] for line in command("list").stdout.splitlines()]
     assert {"counting", "faces", "flipflop"} <= set(listed)
+
+
+def test_choices_may_be_in_any_letter_case(small):
+    def study(case):
+        changes = {"network.kind": "leaky", "network.activation": "relu", "task.kind": "flipflop"}
+        changes |= {"stages.hard.optimiser.kind": "adam", "stages.hard.batch": "all"}
+        return read_study(small, {key: case(value) for key, value in changes.items()})
+
+    assert study(str.upper) == study(str.lower)

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from basinlab.cli import dynamics, memory, stats, studies
+from basinlab.common.wording import printable
 from basinlab.errors import InputError, RunError
 
 app = typer.Typer(
@@ -32,10 +33,12 @@ app.command()(stats.power)
 def main() -> None:
     # Collecting less often, and not at exit, saves a fifth of the time spent on large imports.
     gc.set_threshold(100_000)
+    # A redirected stream on Windows would otherwise fail on the first Greek letter.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, OSError, RunError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(1 if isinstance(error, RunError) else 2)
     finally:
         gc.freeze()

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from basinlab.common.settings import Settings
+from basinlab.common.settings import ANY_CASE, Settings
 from basinlab.common.usercode import Code, UserCode
 from basinlab.errors import InputError
 from basinlab.networks.autoassociator import Autoassociator, Layer
@@ -120,4 +120,5 @@ def _blank(leaf: Any) -> Any:
 AnyBlueprint = Annotated[
     ElmanBlueprint | LeakyBlueprint | GatedBlueprint | AutoassociatorBlueprint | CustomBlueprint,
     Field(discriminator="kind"),
+    ANY_CASE,
 ]

@@ -174,7 +174,7 @@ def _test_variant(study: Study, name: str, test: TestSet) -> dict[str, Any]:
 
 
 def _open_task(study: Study, where: str, variant: dict[str, Any], files: Files) -> Task:
-    if variant.get("kind", study.task.kind) != study.task.kind:
+    if str(variant.get("kind", study.task.kind)).lower() != study.task.kind:
         return validate(_TASK, variant, f"{where}.task").open(files)
     for key in study.task.shared_keys:
         if key in variant:

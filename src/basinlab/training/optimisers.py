@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from basinlab.common.settings import Settings
+from basinlab.common.settings import ANY_CASE, Settings
 
 
 class SGD(Settings):
@@ -87,4 +87,4 @@ def _decay(decay: float) -> str:
     return f", weight decay {decay:g}" if decay else ""
 
 
-Optimiser = Annotated[SGD | Adam | RProp, Field(discriminator="kind")]
+Optimiser = Annotated[SGD | Adam | RProp, Field(discriminator="kind"), ANY_CASE]

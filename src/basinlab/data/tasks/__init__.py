@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from basinlab.common.settings import ANY_CASE
 from basinlab.data.tasks.array_files import Arrays
 from basinlab.data.tasks.base import Files, Sizes, Task
 from basinlab.data.tasks.counting import Counting
@@ -14,6 +15,7 @@ from basinlab.data.tasks.points import Points
 AnyTask = Annotated[
     Counting | FlipFlop | Arrays | Function | NeuroGym | Images | Points,
     Field(discriminator="kind"),
+    ANY_CASE,
 ]
 
 __all__ = ["AnyTask", "Files", "Sizes", "Task"]

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from basinlab.common.settings import ANY_CASE
 from basinlab.studies.measures.basic import Duration, Function, Performance, Weights
 from basinlab.studies.measures.counting import CountErrors, CountList
 from basinlab.studies.measures.dynamics import Census, FixedPoints
@@ -24,4 +25,5 @@ AnyMeasure = Annotated[
     | Portrait
     | Neuron,
     Field(discriminator="kind"),
+    ANY_CASE,
 ]
