@@ -40,4 +40,4 @@ class Settings(BaseModel):
 
 
 def _has_choices(annotation: Any) -> bool:
-    return Literal in map(get_origin, (annotation, *get_args(annotation)))
+    return any(get_origin(one) is Literal for one in (annotation, *get_args(annotation)))

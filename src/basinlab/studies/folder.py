@@ -50,6 +50,7 @@ class RunFolder:
     def __init__(self, path: Path):
         self.path = path
         self._pieces = path / "pieces"
+        self._members: dict[Path, list[Member]] = {}
 
     @classmethod
     def for_plan(cls, plan: Plan, parent: Path) -> "RunFolder":
@@ -140,17 +141,29 @@ class RunFolder:
         write_atomically(self._pieces / f"{record.name}.safetensors", record.to_bytes())
 
     def records(self) -> Iterator[PieceRecord]:
-        for path in sorted(self._pieces.glob("cell*.safetensors")):
-            try:
-                yield PieceRecord.read(path)
-            except (safetensors.SafetensorError, ValueError, KeyError) as error:
-                raise InputError(
-                    f"{path} is damaged ({error}). Delete it and run the study again to train "
-                    "that piece anew."
-                ) from None
+        return map(_read_record, self._record_paths())
 
     def done(self) -> frozenset[Member]:
-        return frozenset((n.cell, n.replicate, n.arm) for r in self.records() for n in r.networks)
+        """A record never changes, so each is read only once however often this is asked."""
+        paths = self._record_paths()
+        for path in set(paths) - self._members.keys():
+            self._members[path] = [
+                (n.cell, n.replicate, n.arm) for n in _read_record(path).networks
+            ]
+        return frozenset(member for path in paths for member in self._members[path])
+
+    def _record_paths(self) -> list[Path]:
+        return sorted(self._pieces.glob("cell*.safetensors"))
+
+
+def _read_record(path: Path) -> PieceRecord:
+    try:
+        return PieceRecord.read(path)
+    except (safetensors.SafetensorError, ValueError, KeyError) as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Delete it and run the study again to train that "
+            "piece anew."
+        ) from None
 
 
 def _task_descriptions(plan: Plan) -> dict[str, Any]:

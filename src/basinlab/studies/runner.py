@@ -2,7 +2,6 @@
 
 import errno
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -102,23 +101,9 @@ def _finish(plan: Plan, folder: RunFolder, report: Reporter) -> Run:
 
     (folder.path / "report.html").unlink(missing_ok=True)
     folder.write_study(plan.study)
-    run = summarise(
-        folder, plan.study, {"versions": library_versions(), "timings": _timings(folder)}
-    )
+    run = summarise(folder, plan.study, library_versions())
     report(run)
     return run
-
-
-def _timings(folder: RunFolder) -> dict[str, float]:
-    """Wall time: that of the busiest worker in each sitting, summed over the sittings."""
-    spent: dict[tuple[str, float], dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for record in folder.records():
-        for activity, seconds in record.seconds.items():
-            spent[activity, record.sitting][record.worker] += seconds
-    timings: dict[str, float] = defaultdict(float)
-    for (activity, _), workers in spent.items():
-        timings[f"{activity}_s"] += max(workers.values())
-    return dict(timings)
 
 
 def rebuild(path: Path, report: Reporter) -> Run:
@@ -129,6 +114,6 @@ def rebuild(path: Path, report: Reporter) -> Run:
     study = read_study(path / "study.toml")
     with folder.locked():
         folder.check_belongs_to(study)
-        run = summarise(folder, study, {key: old.summary[key] for key in ("versions", "timings")})
+        run = summarise(folder, study, old.summary["versions"])
         report(run)
     return run

@@ -5,19 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from basinlab.common.settings import ANY_CASE, Settings
+from basinlab.common.settings import Settings
 from basinlab.data.tasks import AnyTask
 from basinlab.errors import suggest
 from basinlab.networks.blueprints import AnyBlueprint
 from basinlab.studies.claims import Claim
-from basinlab.studies.layer_stages import Centre, Prune
 from basinlab.studies.measures import AnyMeasure
-from basinlab.studies.memory_stages import Lookup, Store
-from basinlab.studies.stages import Control, Train
+from basinlab.studies.stages import AnyStage, Train
 
-AnyStage = Annotated[
-    Train | Control | Centre | Prune | Store | Lookup, Field(discriminator="kind"), ANY_CASE
-]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 Factors = Annotated[tuple[Name, ...], Field(min_length=1)]
 Level = bool | int | float | str

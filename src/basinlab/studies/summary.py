@@ -2,8 +2,8 @@
 
 import json
 import platform
+from collections import defaultdict
 from importlib import metadata
-from typing import Any
 
 from basinlab.common.arrays import for_json
 from basinlab.common.files import write_atomically
@@ -13,6 +13,7 @@ from basinlab.studies.analysis import Scores, analyse, design
 from basinlab.studies.claims import Claim
 from basinlab.studies.course import FAILED
 from basinlab.studies.folder import RunFolder
+from basinlab.studies.records import PieceRecord
 from basinlab.studies.run import FORMAT, Run, file_names
 from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Study
 from basinlab.studies.verdicts import judge
@@ -25,9 +26,10 @@ def library_versions() -> dict[str, str]:
     return versions | {"python": platform.python_version()}
 
 
-def summarise(folder: RunFolder, study: Study, provenance: dict[str, Any]) -> Run:
-    """`provenance` is what only the run itself knew: its timings and library versions."""
-    joined = tables.join(study, folder.records())
+def summarise(folder: RunFolder, study: Study, versions: dict[str, str]) -> Run:
+    """`versions` are those of the libraries that trained it."""
+    records = list(folder.records())
+    joined = tables.join(study, records)
     write_table(joined.results, folder.path / "results.csv")
     details = {}
     for (name, frame), file in zip(
@@ -56,7 +58,8 @@ def summarise(folder: RunFolder, study: Study, provenance: dict[str, Any]) -> Ru
             analyses[study.headline], claims, within + between, study.analysis.alpha
         ),
         "findings": findings.in_figures(analyses, claims, counts, study.analysis.alpha),
-        **provenance,
+        "versions": versions,
+        "timings": _timings(records),
         "seed": study.seed,
         "updates": joined.updates,
         "counts": counts,
@@ -73,6 +76,18 @@ def summarise(folder: RunFolder, study: Study, provenance: dict[str, Any]) -> Ru
     text = json.dumps(for_json(summary), indent=1, ensure_ascii=False)
     write_atomically(folder.path / "summary.json", text.encode())
     return Run.open(folder.path)
+
+
+def _timings(records: list[PieceRecord]) -> dict[str, float]:
+    """Wall time: that of the busiest worker in each sitting, summed over the sittings."""
+    spent: dict[tuple[str, float], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for record in records:
+        for activity, seconds in record.seconds.items():
+            spent[activity, record.sitting][record.worker] += seconds
+    timings: dict[str, float] = defaultdict(float)
+    for (activity, _), workers in spent.items():
+        timings[f"{activity}_s"] += max(workers.values())
+    return dict(timings)
 
 
 def _claims(study: Study) -> tuple[Claim, ...]:

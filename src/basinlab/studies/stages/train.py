@@ -1,91 +1,23 @@
-"""The kinds of stage. A new kind subclasses `Stage` and joins `AnyStage` in `spec`."""
+"""The stage that trains, and the criteria that end or judge it."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from basinlab.common.examples import Examples, Source
-from basinlab.common.seeds import Seeds
 from basinlab.common.settings import Settings
 from basinlab.data.tasks import Task
 from basinlab.errors import InputError
 from basinlab.networks import Autoassociator
 from basinlab.networks.base import count_weights
 from basinlab.studies.performance import performance
-from basinlab.training import autoassociation, controls
+from basinlab.studies.stages.base import Entrant, Stage, Work
+from basinlab.training import autoassociation
 from basinlab.training.descent import Learner, Schedule, Trained, descend, kernel_applies
 from basinlab.training.rule import Rule
-
-
-@dataclass(frozen=True)
-class Entrant:
-    """One network as it enters a stage."""
-
-    network: Any
-    seeds: Seeds
-    stream: str  # names the stage's random numbers; the same in every arm that shares the stage
-    slot: int
-    examples_owed: int | None = None  # in a matched arm, how many the stage has to show
-
-
-@dataclass(frozen=True)
-class Work:
-    """What one network's passage through a stage takes at most. Time and memory are rough."""
-
-    updates: int = 0
-    examples: int = 0
-    seconds: float = 0.0
-    bytes: int = 0
-    width: int = 16  # the most networks that it pays to train side by side
-
-    def __add__(self, later: "Work") -> "Work":
-        return Work(
-            self.updates + later.updates,
-            self.examples + later.examples,
-            self.seconds + later.seconds,
-            max(self.bytes, later.bytes),
-            min(self.width, later.width),
-        )
-
-    def scaled(self, factor: float) -> "Work":
-        updates, examples = round(self.updates * factor), round(self.examples * factor)
-        return replace(self, updates=updates, examples=examples, seconds=self.seconds * factor)
-
-
-class Stage(Settings):
-    task: dict[str, Any] = Field(default_factory=dict)  # changes to the study's task
-
-    @abstractmethod
-    def apply(self, entrants: Sequence[Entrant], task: Task, schedule: Schedule) -> list[Trained]:
-        """Runs the stage."""
-
-    @abstractmethod
-    def describe(self) -> str:
-        """A sentence for the report's methods."""
-
-    def work(self, outline: Any, task: Task, use_kernel: bool) -> Work:
-        """Estimates from a network with blank weights. Raises InputError if it cannot run."""
-        return Work()
-
-    def passed(self, network: Any, task: Task, entrant: Entrant) -> bool:
-        return True
-
-
-class Control(Stage):
-    kind: Literal["shuffle", "randomise"]
-
-    def apply(self, entrants: Sequence[Entrant], task: Task, schedule: Schedule) -> list[Trained]:
-        change = controls.shuffled if self.kind == "shuffle" else controls.randomised
-        return [Trained(change(e.network, e.seeds.own(self.kind, e.stream))) for e in entrants]
-
-    def describe(self) -> str:
-        if self.kind == "shuffle":
-            return "The weights were shuffled within each matrix."
-        return "Each weight matrix was replaced by Gaussian noise of the same norm."
 
 
 class Criterion(Settings):

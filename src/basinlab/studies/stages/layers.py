@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from basinlab.data.tasks import Task
 from basinlab.errors import InputError
 from basinlab.networks import Autoassociator
-from basinlab.studies.stages import Entrant, Stage, Work
+from basinlab.studies.stages.base import Entrant, Stage, Work
 from basinlab.training.descent import Schedule, Trained
 
 

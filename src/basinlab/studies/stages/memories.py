@@ -9,7 +9,7 @@ from basinlab.common.examples import Examples
 from basinlab.data.tasks import Task
 from basinlab.errors import InputError
 from basinlab.networks.baselines import Hopfield, NearestNeighbour
-from basinlab.studies.stages import Entrant, Stage, Work
+from basinlab.studies.stages.base import Entrant, Stage, Work
 from basinlab.training.descent import Schedule, Trained
 from basinlab.training.storing import Storing
 

@@ -1,0 +1,67 @@
+"""What a kind of stage supplies."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import Field
+
+from basinlab.common.seeds import Seeds
+from basinlab.common.settings import Settings
+from basinlab.data.tasks import Task
+from basinlab.training.descent import Schedule, Trained
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One network as it enters a stage."""
+
+    network: Any
+    seeds: Seeds
+    stream: str  # names the stage's random numbers; the same in every arm that shares the stage
+    slot: int
+    examples_owed: int | None = None  # in a matched arm, how many the stage has to show
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one network's passage through a stage takes at most. Time and memory are rough."""
+
+    updates: int = 0
+    examples: int = 0
+    seconds: float = 0.0
+    bytes: int = 0
+    width: int = 16  # the most networks that it pays to train side by side
+
+    def __add__(self, later: "Work") -> "Work":
+        return Work(
+            self.updates + later.updates,
+            self.examples + later.examples,
+            self.seconds + later.seconds,
+            max(self.bytes, later.bytes),
+            min(self.width, later.width),
+        )
+
+    def scaled(self, factor: float) -> "Work":
+        updates, examples = round(self.updates * factor), round(self.examples * factor)
+        return replace(self, updates=updates, examples=examples, seconds=self.seconds * factor)
+
+
+class Stage(Settings):
+    task: dict[str, Any] = Field(default_factory=dict)  # changes to the study's task
+
+    @abstractmethod
+    def apply(self, entrants: Sequence[Entrant], task: Task, schedule: Schedule) -> list[Trained]:
+        """Runs the stage."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A sentence for the report's methods."""
+
+    def work(self, outline: Any, task: Task, use_kernel: bool) -> Work:
+        """Estimates from a network with blank weights. Raises InputError if it cannot run."""
+        return Work()
+
+    def passed(self, network: Any, task: Task, entrant: Entrant) -> bool:
+        return True
