@@ -81,6 +81,7 @@ def _grid(run: Run, panels: list[Panel]) -> Picture:
         ax = figure.add_subplot(bands, columns, place)
         _panel(ax, profile, score)
         ax.set_title(literal(textwrap.fill(label, 108 // columns)), size="small")
+        ax.tick_params(labelsize="small")
         if legend := ax.get_legend():
             legend.set_visible(place == columns)
     data = pd.concat({score: _means(profile) for score, _, profile in panels}, names=["score"])

@@ -37,7 +37,7 @@ def alike(estimate: float, low: float, high: float) -> list[str]:
     values, size = (estimate, low, high), max(abs(estimate), abs(low), abs(high))
     if not (high > low and 1e-4 < size < 1e9):
         return [f"{value:.2g}" if 0 < size <= 1e-4 else number(value) for value in values]
-    decimals = min(1 - math.floor(math.log10(high - low)), 4 - math.floor(math.log10(size)))
+    decimals = min(1 - math.floor(math.log10((high - low) / 2)), 4 - math.floor(math.log10(size)))
     return [f"{value:z.{max(decimals, 0)}f}" for value in values]
 
 
