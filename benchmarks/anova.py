@@ -7,15 +7,13 @@ bootstrap intervals, which neither peer computes. Each time is the best of sever
 """
 
 import subprocess
-import sys
 import tempfile
-import time
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measuring import BASINLAB, best_time, chosen_parts, traced_megabytes
 
 import basinlab as bl
 
@@ -47,17 +45,8 @@ def analyse(frame):
     return bl.anova(frame, dv="y", subject="id", within=within, between=between)
 
 
-def best(function, repeats=5):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def ours(frame, repeats=5):
-    return best(lambda: analyse(frame).table, repeats)
+def ours(frame, repeats):
+    return best_time(lambda: analyse(frame).table, repeats)
 
 
 def report(name, frame, peer):
@@ -90,13 +79,13 @@ def pingouin(folder):
         for subjects in (30, 120, 1_020, 25_020):
             table(subjects, within, between).to_csv(folder / "pingouin.csv", index=False)
             frame = pd.read_csv(folder / "pingouin.csv")
-            report(f"pingouin {within} x {between}", frame, best(partial(peer, data=frame)))
+            report(f"pingouin {within} x {between}", frame, best_time(partial(peer, data=frame), 5))
 
 
 def run_command(path, repeats):
     design = ["--dv=y", "--subject=id", "--within=w0", "--within=w1", "--between=b0"]
-    words = [sys.executable, "-m", "basinlab", "anova", path, *design]
-    return best(partial(subprocess.run, words, check=True, capture_output=True), repeats)
+    words = [*BASINLAB, "anova", path, *design]
+    return best_time(partial(subprocess.run, words, check=True, capture_output=True), repeats)
 
 
 def scaling(folder):
@@ -104,12 +93,9 @@ def scaling(folder):
         table(subjects, (2, 5), (3,)).to_csv(folder / "large.csv", index=False)
         frame = pd.read_csv(folder / "large.csv")
         seconds = ours(frame, 3)
-        tracemalloc.start()
-        analyse(frame)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        peak = traced_megabytes(partial(analyse, frame))
         whole = run_command(folder / "large.csv", 1)
-        print(f"{len(frame):9,} rows {seconds * 1e3:7.1f} ms {peak / 1e6:6.1f} MB", end="")
+        print(f"{len(frame):9,} rows {seconds * 1e3:7.1f} ms {peak:6.1f} MB", end="")
         print(f", as a command {whole:.2f} s")
 
 
@@ -129,12 +115,11 @@ def study(folder):
         return result.table, result.means(["w0", "w1", "b0"]), result.pairwise(["w0", "w1"])
 
     for subjects, between in [(87, (3,)), (2_400, (2, 3, 5, 5)), (10_000, (2, 3, 5, 5))]:
-        seconds = best(partial(whole, table(subjects, (2, 2), between)), 2)
+        seconds = best_time(partial(whole, table(subjects, (2, 2), between)), 2)
         print(f"table, means and 8 contrasts: {subjects} subjects in {between}: {seconds:.3f} s")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (afex, pingouin, scaling, command, study)}
     with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[1:] or parts:
-            parts[name](Path(scratch))
+        for part in chosen_parts(afex, pingouin, scaling, command, study):
+            part(Path(scratch))

@@ -6,7 +6,6 @@ python benchmarks/census.py [autoassociator] [basins] [memory]
 import subprocess
 import sys
 import tempfile
-import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from measuring import best_time, chosen_parts, timed
 
 import basinlab as bl
 
@@ -36,15 +36,9 @@ def plain_loop(step, most_steps):
     return run
 
 
-def timed(function):
-    began = time.perf_counter()
-    result = jax.block_until_ready(function())
-    return result, time.perf_counter() - began
-
-
 def compare(name, step, weights, starts, ways, repeats, most_steps=5000):
     loop = plain_loop(step, most_steps).lower(weights, starts).compile()
-    runs = [timed(lambda: loop(weights, starts)) for _ in range(repeats)]
+    runs = [timed(lambda: jax.block_until_ready(loop(weights, starts))) for _ in range(repeats)]
     (ends, _, steps), plain = min(runs, key=lambda run: run[1])
     motions = jnp.abs(jax.vmap(step, (None, 0))(weights, ends) - ends).max(axis=1)
     settled = np.asarray(motions <= 2 * SETTLED)
@@ -54,7 +48,7 @@ def compare(name, step, weights, starts, ways, repeats, most_steps=5000):
     )
     for way, take_census in ways.items():
         census, cold = timed(take_census)
-        warm = min(timed(take_census)[1] for _ in range(repeats))
+        warm = best_time(take_census, repeats)
         points = np.array([attractor.points[0] for attractor in census.attractors])
         same = (np.abs(points[census.labels] - ends).max(axis=1) < 1e-2) & (census.labels >= 0)
         print(
@@ -163,5 +157,5 @@ def memory():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["memory", "basins", "autoassociator"]:
-        {"autoassociator": autoassociator, "basins": basins, "memory": memory}[part]()
+    for part in chosen_parts(memory, basins, autoassociator):
+        part()

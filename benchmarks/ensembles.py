@@ -9,15 +9,13 @@ networks, each trained for a part of the updates.
 
 import multiprocessing
 import os
-import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import tomli_w
-from measuring import BASINLAB, measure
+from measuring import BASINLAB, best_time, chosen_parts, measure
 
 import basinlab as bl
 
@@ -32,12 +30,7 @@ def noise(*shape):
 def rate_of(work, updates):
     """Updates a second, at best, once warm."""
     work()
-    times = []
-    for _ in range(3):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return updates / min(times)
+    return updates / best_time(work)
 
 
 def torch_gru(threads):
@@ -184,6 +177,5 @@ def many():
 
 
 if __name__ == "__main__":
-    parts = {"gru": gru, "lanes": lanes, "workers": workers, "many": many}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    for part in chosen_parts(gru, lanes, workers, many):
+        part()

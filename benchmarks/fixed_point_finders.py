@@ -51,18 +51,12 @@ def basinlab(weights, starts):
     return find
 
 
-def _brainpy_finder(weights):
+def brainpy_adam(weights, starts):
     import brainpy
     import jax.numpy as jnp
 
     step = cell({name: jnp.asarray(value) for name, value in weights.items()}, jnp)
-    return brainpy.analysis.SlowPointFinder(step, f_type="discrete", verbose=False)
-
-
-def brainpy_adam(weights, starts):
-    import brainpy
-
-    finder = _brainpy_finder(weights)
+    finder = brainpy.analysis.SlowPointFinder(step, f_type="discrete", verbose=False)
 
     def find(rate, iterations):
         # A rate that decays a hundredfold over the run ends closer than a constant one.
@@ -74,16 +68,6 @@ def brainpy_adam(weights, starts):
             num_opt=iterations,
             optimizer=brainpy.optim.Adam(schedule),
         )
-        return np.asarray(finder.fixed_points)
-
-    return find
-
-
-def brainpy_bfgs(weights, starts):
-    finder = _brainpy_finder(weights)
-
-    def find():
-        finder.find_fps_with_opt_solver(starts)
         return np.asarray(finder.fixed_points)
 
     return find

@@ -39,4 +39,3 @@ def train(kind, units, stem, updates=600):
     starts += 0.5 * random.normal(size=starts.shape)
     save_file(network.state_dict(), f"{stem}.safetensors")
     np.save(f"{stem}.starts.npy", starts)
-    return loss.item()

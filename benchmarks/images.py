@@ -6,25 +6,15 @@ python benchmarks/images.py LONDON_FOLDER CMU_FOLDER
 import os
 import sys
 import tempfile
-import time
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from measuring import best_time, traced_megabytes
 from PIL import Image, ImageOps
 
 from basinlab.data.images import decoding, detector, label_table, load_images, write_images
-
-
-def best_time(job):
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def with_pillow(paths):
@@ -42,10 +32,7 @@ def with_pillow(paths):
 def compare(title, folder):
     paths = [folder / name for name in load_images(folder).names]
     ours, peer = best_time(partial(load_images, folder)), best_time(partial(with_pillow, paths))
-    tracemalloc.start()
-    load_images(folder)
-    peak = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
+    peak = traced_megabytes(partial(load_images, folder))
     print(
         f"| {title} | {len(paths):,} | {ours:.2f} | {peer:.2f} | {peer / ours:.1f} | {peak:.0f} |"
     )

@@ -1,14 +1,43 @@
-"""Times whole commands, with the memory of all their processes."""
+"""What the benchmarks share: time and memory of calls and of commands, and choosing parts."""
 
 import contextlib
 import subprocess
 import sys
 import time
+import tracemalloc
 from typing import NamedTuple
 
 import psutil
 
 BASINLAB = [sys.executable, "-m", "basinlab"]
+
+
+def timed(function):
+    """The function's result, and the seconds that it took."""
+    began = time.perf_counter()
+    result = function()
+    return result, time.perf_counter() - began
+
+
+def best_time(function, repeats=3):
+    return min(timed(function)[1] for _ in range(repeats))
+
+
+def traced_megabytes(function):
+    """The peak of what Python and NumPy allocate during a call."""
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def chosen_parts(*parts):
+    """The functions that the command line names, or else all of them."""
+    by_name = {part.__name__: part for part in parts}
+    if not set(sys.argv[1:]) <= set(by_name):
+        sys.exit(f"The parts are: {', '.join(by_name)}")
+    return [by_name[name] for name in sys.argv[1:] or by_name]
 
 
 class Measured(NamedTuple):

@@ -10,12 +10,13 @@ import argparse
 import itertools
 import time
 
+import jax
 import numpy as np
 
 import basinlab as bl
+from basinlab.common.arrays import squared_distances
 from basinlab.data.images import load_images
 from basinlab.networks import Hopfield, NearestNeighbour
-from basinlab.training.storing import squared_distances
 from basinlab.training.storing.damage import damaged
 
 
@@ -133,8 +134,6 @@ def speed(arguments):
     images = load_images(arguments.london).pixels
     test = flat(damaged(np.concatenate([images] * 4), np.random.default_rng(1)))
     wanted = flat(np.concatenate([images] * 4))
-    import jax
-
     for updates in (100, 200, 400):
         jax.clear_caches()  # so that each run compiles
         network, _, cpu = timed_store(images, updates=updates)
