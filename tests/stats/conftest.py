@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from basinlab import stats
+
 
 @pytest.fixture(scope="session")
 def study():
@@ -24,3 +26,15 @@ def study():
 @pytest.fixture(scope="session")
 def design():
     return {"dv": "score", "subject": "replicate", "within": ["arm", "test"], "between": ["hidden"]}
+
+
+@pytest.fixture(scope="session")
+def paired():
+    """Analyses two arms, of which the new one is ahead by each subject's gain."""
+
+    def analyse(gains):
+        base = np.arange(len(gains)) / len(gains)
+        wide = pd.DataFrame({"id": range(len(gains)), "y_new": base + gains, "y_old": base})
+        return stats.anova(stats.from_wide(wide, "y", "id", "arm"), "y", "id", "arm")
+
+    return analyse

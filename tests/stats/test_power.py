@@ -11,16 +11,10 @@ def standard(count):
     return (values - values.mean()) / values.std(ddof=1)
 
 
-def paired(gains):
-    base = np.arange(len(gains))
-    wide = pd.DataFrame({"id": base, "y_new": base + gains, "y_old": base})
-    return stats.anova(stats.from_wide(wide, "y", "id", "arm"), "y", "id", "arm")
-
-
 @pytest.mark.parametrize(
     ("d", "pairs", "per_group"), [(0.2, 199, 394), (0.5, 34, 64), (0.8, 15, 26)]
 )
-def test_counts_match_those_of_the_t_test(d, pairs, per_group):
+def test_counts_match_those_of_the_t_test(paired, d, pairs, per_group):
     assert stats.power(paired(3 * (standard(12) + d))).table["replicates"].item() == pairs
     assert stats.power(paired(3 * standard(12)), size=3 * d).table["replicates"].item() == pairs
     groups = pd.DataFrame({"g": [0] * 9 + [1] * 14, "y": np.r_[standard(9) + d, standard(14)]})
@@ -29,14 +23,14 @@ def test_counts_match_those_of_the_t_test(d, pairs, per_group):
     )
 
 
-def test_the_cautious_count_allows_for_a_lucky_pilot():
+def test_the_cautious_count_allows_for_a_lucky_pilot(paired):
     row = stats.power(paired(standard(400) + 0.2)).table.iloc[0]
     lower_d = 0.2 - 0.8416 / 400**0.5  # one-sided 80% limit
     assert row["replicates_cautious"] == pytest.approx((2.8016 / lower_d) ** 2 + 2, rel=0.02)
     assert pd.isna(stats.power(paired(standard(8) + 0.2)).table["replicates_cautious"].item())
 
 
-def test_without_variance_the_permutation_test_sets_the_count():
+def test_without_variance_the_permutation_test_sets_the_count(paired):
     plan = stats.power(paired(np.ones(3)))
     assert plan.table["replicates"].item() == 6  # 2 / 2**6 < 0.05 < 2 / 2**5
     assert "no variance" in plan.notes[-1]
@@ -58,6 +52,6 @@ def test_power_matches_simulation_without_sphericity(study, design):
 
 
 @pytest.mark.parametrize("options", [{"goal": 80}, {"alpha": 0}, {"size": 0}, {"size": np.nan}])
-def test_impossible_settings_are_refused(options):
+def test_impossible_settings_are_refused(paired, options):
     with pytest.raises(InputError, match="must be"):
         stats.power(paired(standard(5)), **options)

@@ -9,14 +9,8 @@ from basinlab.stats import permutation
 GAIN = {"arm": {"new": 1, "old": -1}}
 
 
-def paired(gains, **options):
-    base = np.arange(len(gains)) / len(gains)
-    wide = pd.DataFrame({"id": range(len(gains)), "y_new": base + gains, "y_old": base})
-    return stats.anova(stats.from_wide(wide, "y", "id", "arm"), "y", "id", "arm", **options)
-
-
 @pytest.mark.parametrize(("subjects", "tolerance"), [(2, 0), (7, 0), (13, 0), (17, 0.02)])
-def test_permutation_p_matches_enumeration(subjects, tolerance):
+def test_permutation_p_matches_enumeration(paired, subjects, tolerance):
     gains = np.random.default_rng(subjects).normal(0.4, size=subjects).round(1)
     exact = scipy_stats.permutation_test(
         [gains], np.mean, permutation_type="samples", n_resamples=np.inf
@@ -26,7 +20,7 @@ def test_permutation_p_matches_enumeration(subjects, tolerance):
     assert result.effect("arm")["p_permutation"] == result.contrast(GAIN).p_permutation
 
 
-def test_a_few_differences_among_many_ties_give_the_sign_test():
+def test_a_few_differences_among_many_ties_give_the_sign_test(paired):
     contrast = paired(np.r_[np.ones(4), np.zeros(9_996)]).contrast(GAIN)
     assert contrast.p < 0.05
     assert (contrast.trust, contrast.p_trusted) == ("permutation", 2 / 2**4)
@@ -45,7 +39,7 @@ def test_resampling_follows_its_seed(study, design):
 
 
 @pytest.mark.parametrize("subjects", [80, 5_000])
-def test_the_bootstrap_interval_matches_scipy(subjects):
+def test_the_bootstrap_interval_matches_scipy(paired, subjects):
     random = np.random.default_rng(0)
     gains = random.exponential(size=subjects)
     expected = scipy_stats.bootstrap(
