@@ -1,10 +1,19 @@
+import functools
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
+from typer.testing import CliRunner
+
+import basinlab as bl
+from basinlab.cli import app
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+settings.register_profile("repeatable", derandomize=True, deadline=None)
+settings.load_profile("repeatable")
 
 
 @pytest.fixture(scope="session")
@@ -15,11 +24,36 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def command():
-    """Runs `basinlab ARGUMENTS...` in a process of its own, as a user would."""
+def python():
+    """Runs `python ARGUMENTS...`, which must end with `status`."""
 
-    def run(*arguments, **options):
-        words = [sys.executable, "-m", "basinlab", *map(str, arguments)]
-        return subprocess.run(words, capture_output=True, text=True, check=False, **options)
+    def run(*arguments, status=0, **options):
+        words = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(words, capture_output=True, text=True, check=False, **options)
+        assert done.returncode == status, done.stderr
+        return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def command(python):
+    """Runs `basinlab ARGUMENTS...` in a process of its own, as a user would."""
+    return functools.partial(python, "-m", "basinlab")
+
+
+@pytest.fixture(scope="session")
+def invoke():
+    """Runs a command in this process, which is quicker. Gives its output, or raises its error."""
+
+    def run(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def run_study():
+    return functools.partial(bl.run, workers=1, progress=False)

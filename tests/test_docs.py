@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 import typing
 from pathlib import Path
 
@@ -20,13 +18,10 @@ PAGES = {
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in PAGES[p]], ids=lambda p: p.name
 )
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(python, page, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
     (tmp_path / "examples.py").write_text("\n".join(blocks), encoding="utf-8")
-    result = subprocess.run(
-        [sys.executable, "examples.py"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
+    python("examples.py", cwd=tmp_path)
 
 
 def test_links_lead_somewhere():
@@ -61,8 +56,10 @@ def test_the_reference_has_every_key_kind_and_score():
 
 def test_the_reference_has_every_public_name_and_command():
     commands = [command.name or command.callback.__name__ for command in app.registered_commands]
-    page = PAGES[ROOT / "docs" / "reference.md"]
-    assert [name for name in (*bl.__all__, *commands) if f"`{name}" not in page] == []
+    sections = PAGES[ROOT / "docs" / "reference.md"].split("\n## ")
+    named = {text.split("\n")[0]: set(re.findall(r"`([\w-]+)", text)) for text in sections}
+    assert set(commands) - named["Commands"] == set()
+    assert set(bl.__all__) - named["Python"] == set()
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 from collections import Counter
 from dataclasses import FrozenInstanceError, replace
 
@@ -52,7 +50,7 @@ def test_select():
     assert images.select([]).pixels.shape == (0, 6, 6)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(
     st.none() | st.permutations("aabbccddeeffggghhhij"),
     st.lists(st.tuples(st.integers(0, 19), st.integers(0, 19)), max_size=5),
@@ -126,6 +124,5 @@ def test_synthetic_faces_are_distinct_and_show_their_labels():
     assert subset.fingerprint == images.select(rows).fingerprint
 
 
-def test_loading_images_needs_no_jax():
-    code = "import sys, basinlab.data.images; sys.exit('jax' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_loading_images_needs_no_jax(python):
+    python("-c", "import sys, basinlab.data.images; assert 'jax' not in sys.modules")

@@ -4,11 +4,9 @@ import json
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from typer.testing import CliRunner
 
 import basinlab as bl
 from basinlab import networks
-from basinlab.cli import app
 
 WEIGHTS = {
     "rnn.weight_ih_l0": np.eye(2, dtype=np.float32),
@@ -17,30 +15,28 @@ WEIGHTS = {
 }
 
 
-def run(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
-
-
 @pytest.fixture
 def model(tmp_path):
     save_file(WEIGHTS, tmp_path / "model.safetensors")
     return tmp_path / "model.safetensors"
 
 
-def test_the_table_states_the_assumed_nonlinearity(model):
-    assert all(part in run("attractors", model) for part in ("4 attractors", "Nonlinearity: tanh"))
-    relu = json.loads(run("attractors", model, "--nonlinearity", "ReLU", "--json"))
+def test_the_table_states_the_assumed_nonlinearity(invoke, model):
+    assert all(
+        part in invoke("attractors", model) for part in ("4 attractors", "Nonlinearity: tanh")
+    )
+    relu = json.loads(invoke("attractors", model, "--nonlinearity", "ReLU", "--json"))
     assert relu["model"]["nonlinearity"] == "relu"
     assert relu["diverged"] > 500
 
 
-def test_several_inputs_as_json(model):
-    found = json.loads(run("fixed-points", model, "--input", "0,0", "--input", "-1,0", "--json"))
+def test_several_inputs_as_json(invoke, model):
+    found = json.loads(invoke("fixed-points", model, "--input", "0,0", "--input", "-1,0", "--json"))
     assert [point["input"] for point in found["fixed_points"]] == [0] * 9 + [1] * 3
     assert found["fixed_points"][4]["eigenvalues"] == [[2, 0], [2, 0]]
 
 
-def test_a_checkpoint_and_our_own_network_agree(tmp_path):
+def test_a_checkpoint_and_our_own_network_agree(invoke, tmp_path):
     torch = pytest.importorskip("torch")
     state = {name: torch.tensor(value).bfloat16() for name, value in WEIGHTS.items()}
     extras = {"epoch": 3, "loss": np.float64(0.1), "args": argparse.Namespace(rate=1)}
@@ -50,10 +46,10 @@ def test_a_checkpoint_and_our_own_network_agree(tmp_path):
         networks.Elman(eye, 2 * eye, zeros, eye, zeros, "tanh"), tmp_path / "ours.safetensors"
     )
     for name in ("checkpoint.pt", "ours.safetensors"):
-        assert "9 fixed points" in run("fixed-points", tmp_path / name)
+        assert "9 fixed points" in invoke("fixed-points", tmp_path / name)
     torch.save(torch.nn.RNN(2, 2), tmp_path / "whole.pt")
     with pytest.raises(bl.InputError, match="could run code"):
-        run("attractors", tmp_path / "whole.pt")
+        invoke("attractors", tmp_path / "whole.pt")
 
 
 @pytest.mark.parametrize(
@@ -67,26 +63,26 @@ def test_a_checkpoint_and_our_own_network_agree(tmp_path):
         "# saved\n5e-01 5e-01\n-5e-01 5e-01\n2.5e-01 1e+00",
     ],
 )
-def test_starts_as_people_save_them(model, tmp_path, text):
+def test_starts_as_people_save_them(invoke, model, tmp_path, text):
     (tmp_path / "starts.csv").write_text(text, encoding="utf-8")
-    census = json.loads(run("attractors", model, "--starts", tmp_path / "starts.csv", "--json"))
+    census = json.loads(invoke("attractors", model, "--starts", tmp_path / "starts.csv", "--json"))
     assert census["labels"] == [0, 1, 0]
     assert np.sign(census["attractors"][1]["points"]).tolist() == [[-1, 1]]
 
 
 @pytest.mark.parametrize("name", ["attractors", "fixed-points"])
-def test_report_and_saved_result(model, tmp_path, name):
+def test_report_and_saved_result(invoke, model, tmp_path, name):
     model = model.rename(tmp_path / "<b>مدل.safetensors")
     page, saved = tmp_path / "page.html", tmp_path / "result.npz"
-    text = run(name, model, "--report", page, "--save", saved)
+    text = invoke(name, model, "--report", page, "--save", saved)
     html = page.read_text(encoding="utf-8")
     assert repr(bl.load(saved)) in text
     assert "&lt;b&gt;مدل" in html
     assert html.count("<img") >= 2
     with pytest.raises(bl.InputError, match="--overwrite"):
-        run(name, model, "--report", page)
+        invoke(name, model, "--report", page)
     with pytest.raises(bl.InputError, match="named twice"):
-        run(name, model, "--report", model, "--overwrite")
+        invoke(name, model, "--report", model, "--overwrite")
 
 
 @pytest.mark.parametrize(
@@ -101,33 +97,37 @@ def test_report_and_saved_result(model, tmp_path, name):
         ({"rnn.bias_hh_l0": np.ones(5)}, [], r"shape \(2,\), but has \(5,\)"),
     ],
 )
-def test_refusals(model, changes, options, message):
+def test_refusals(invoke, model, changes, options, message):
     save_file(WEIGHTS | changes, model)
     with pytest.raises(bl.InputError, match=message):
-        run("attractors", model, *options)
+        invoke("attractors", model, *options)
 
 
 def test_bad_starts_exit_with_one_message(command, model, tmp_path):
     np.save(tmp_path / "starts.npy", np.ones((4, 3)))
-    done = command("fixed-points", model, "--starts", tmp_path / "starts.npy")
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    done = command("fixed-points", model, "--starts", tmp_path / "starts.npy", status=2)
+    assert done.stderr.count("\n") == 1
     assert "(n, 2)" in done.stderr
     assert "(4, 3)" in done.stderr
 
 
-def test_an_autoassociators_report_shows_its_attractors_as_images(tmp_path):
+def test_an_autoassociators_report_shows_its_attractors_as_images(invoke, tmp_path):
     layer = networks.Layer(8 * np.eye(4, dtype=np.float32), np.full(4, -4, np.float32), "logistic")
     path, page = tmp_path / "memory.safetensors", tmp_path / "page.html"
     networks.save(networks.Autoassociator((), (layer,), (2, 2)), path)
-    assert "16 attractors" in run("attractors", path, "--report", page)
+    assert "16 attractors" in invoke("attractors", path, "--report", page)
     assert "as images" in page.read_text(encoding="utf-8")
     with pytest.raises(bl.InputError, match="takes no --input"):
-        run("attractors", path, "--input", "1")
+        invoke("attractors", path, "--input", "1")
 
 
-def test_the_output_says_what_it_ignores_and_never_guesses_against_the_starts(model, tmp_path):
-    assert "Not used: readout." in run("attractors", model)
-    assert "assumed" not in run("attractors", model, "--nonlinearity", "tanh")
+def test_the_output_says_what_it_ignores_and_never_guesses_against_the_starts(
+    invoke, model, tmp_path
+):
+    text = invoke("attractors", model)
+    assert "Not used: readout." in text
+    assert "assumed" in text
+    assert "assumed" not in invoke("attractors", model, "--nonlinearity", "tanh")
     np.save(tmp_path / "starts.npy", [[0, 5.5], [2, 0]])
     with pytest.raises(bl.InputError, match="like a ReLU"):
-        run("attractors", model, "--starts", tmp_path / "starts.npy")
+        invoke("attractors", model, "--starts", tmp_path / "starts.npy")

@@ -36,20 +36,13 @@ def test_damage_touches_only_the_starts_of_a_test():
         Images(count=5000).open(Files())
 
 
-def test_the_built_in_study_runs(tmp_path, pictures):
+def test_the_built_in_study_runs(run_study, tmp_path, pictures):
     np.save(tmp_path / "pictures.npy", pictures)
     changes = {"replicates": 1, "vary.images.levels": [12], "network.hidden": [8]}
     changes |= {"stages.store.updates": 100, "stages.pretrain.epochs": 2, "stages.whole.epochs": 2}
     study = tomllib.loads(find("memory").read_text(encoding="utf-8"))
     study["tests"] = {name: study["tests"][name] for name in ("none", "noise 0.2", "50% hidden")}
-    run = bl.run(
-        study,
-        tmp_path / "run",
-        set=changes,
-        data=tmp_path / "pictures.npy",
-        workers=1,
-        progress=False,
-    )
+    run = run_study(study, tmp_path / "run", set=changes, data=tmp_path / "pictures.npy")
     stored = run.results.set_index(["damage", "arm"])["stored"]
     assert stored["none"].to_dict() == {"store": 1, "paper": 0, "hopfield": 1, "nearest": 1}
     assert stored["noise 0.2", "store"] > 0.7

@@ -4,10 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
 import basinlab as bl
-from basinlab.cli import app
 from basinlab.data.images import write_images
 from basinlab.networks import Autoassociator, Layer, Memory
 from basinlab.networks.memory import fingerprints_of
@@ -17,10 +15,6 @@ def linear_memory(slope):
     """x -> slope x on 2x2 images, which claims to store a white one."""
     layer = Layer(slope * np.eye(4, dtype=np.float32), None, "linear")
     return Memory((), (layer,), (2, 2), ("white",), fingerprints_of(np.ones((1, 4), np.float32)))
-
-
-def invoke(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
 
 
 def test_recall_is_the_networks_iteration_whatever_the_fingerprints(network, pictures):
@@ -70,7 +64,7 @@ def test_bad_input_is_refused(network, pictures):
         bl.recall(Autoassociator(network.encoder, network.decoder), pictures)
 
 
-def test_commands_store_and_recall_and_overwrite_nothing(tmp_path, monkeypatch, pictures):
+def test_commands_store_and_recall_and_overwrite_nothing(invoke, tmp_path, monkeypatch, pictures):
     monkeypatch.chdir(tmp_path)
     np.savez("album.npz", images=pictures, names=["a", "$b$", *"cdefghijkl"])
     write_images(pictures[1] * (np.arange(16) < 8), "torn", ["half"])

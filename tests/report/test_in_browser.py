@@ -9,15 +9,13 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-import basinlab as bl
-
 pytestmark = pytest.mark.xdist_group("browser")
 
 MARKUP, MONEY, FORMULA, PERSIAN = "<b>x</b></script>", "$5 or $6", "=1+1", "لبخند"
 
 
 @pytest.fixture(scope="module")
-def faces(tmp_path_factory):
+def faces(run_study, tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("images"), np.random.default_rng(0)
     rows = [(f"={n} <i> {PERSIAN}.png", [MARKUP, MONEY, FORMULA, PERSIAN][n % 4]) for n in range(8)]
     for name, _ in rows:
@@ -33,15 +31,13 @@ def faces(tmp_path_factory):
         "arms": {FORMULA: [MONEY], MARKUP: []},
         "measures": {"recall": {}},
     }
-    return bl.run(study, tmp_path_factory.mktemp("faces"), workers=1, progress=False)
+    return run_study(study, tmp_path_factory.mktemp("faces"))
 
 
 @pytest.fixture(scope="module")
-def counting(tmp_path_factory):
+def counting(run_study, tmp_path_factory):
     changes = {"replicates": 3, "vary.hidden.levels": [20], "stages.count.epochs": 50}
-    return bl.run(
-        "counting", tmp_path_factory.mktemp("count"), set=changes, workers=1, progress=False
-    )
+    return run_study("counting", tmp_path_factory.mktemp("count"), set=changes)
 
 
 @pytest.fixture(scope="module")

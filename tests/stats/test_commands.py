@@ -2,28 +2,22 @@ import json
 import os
 
 import pytest
-from typer.testing import CliRunner
 
 from basinlab import stats
-from basinlab.cli import app
 from basinlab.data.tables import write_table
+from basinlab.errors import InputError
 
 FLAGS = ["--dv=score", "--subject=replicate", "--between=hidden", "--within=arm"]
 BOTH = [*FLAGS, "--within=test"]
 
 
-def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)))
+@pytest.fixture
+def answer(invoke):
+    return lambda *arguments: json.loads(invoke(*arguments, "--json"))
 
 
-def answer(*arguments):
-    result = invoke(*arguments, "--json")
-    assert result.exit_code == 0, result.exception
-    return json.loads(result.stdout)
-
-
-def f_values(*arguments):
-    return [row["F"] for row in answer("anova", *arguments)["table"]]
+def f_values(analysis):
+    return [row["F"] for row in analysis["table"]]
 
 
 def widen(frame, name):
@@ -40,10 +34,12 @@ def test_the_command_runs_without_heavy_imports(command, study, tmp_path):
     assert "hidden:arm:test" in done.stdout
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "pandas" in imported
-    assert not imported & {"jax", "matplotlib", "scipy.stats", "numba"}
+    # A package loaded on first use is not listed itself, but its modules are.
+    heavy = ("jax.", "matplotlib.", "scipy.stats.", "numba.")
+    assert [name for name in imported if name.startswith(heavy)] == []
 
 
-def test_saved_forms_give_the_library_result(study, design, tmp_path):
+def test_saved_forms_give_the_library_result(answer, study, design, tmp_path):
     frame = study().replace({"arm": {"new": "None", "old": "NA"}})
     expected = pytest.approx(list(stats.anova(frame, **design).table["F"]))
     text = frame.assign(note="").rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False)
@@ -52,18 +48,22 @@ def test_saved_forms_give_the_library_result(study, design, tmp_path):
     widen(frame, "{arm}_{test}").assign(age=3).to_csv(tmp_path / "a.tsv", sep="\t", index=False)
     widen(frame, "Score.{arm}.{test}").to_csv(tmp_path / "b.csv", index=False)
     for name in ["t.csv", "t.xlsx", "a.tsv", "b.csv"]:
-        assert f_values(tmp_path / name, *BOTH) == expected
+        assert f_values(answer("anova", tmp_path / name, *BOTH)) == expected
 
 
-def test_a_wide_table_never_takes_another_column_for_a_level(study, design, tmp_path):
+def test_a_wide_table_never_takes_another_column_for_a_level(
+    invoke, answer, study, design, tmp_path
+):
     path = tmp_path / "t.csv"
     widen(study(), "{arm}").assign(age=3).to_csv(path, index=False)
-    assert "--wide 'new,old,age'" in str(invoke("anova", path, *FLAGS).exception)
+    with pytest.raises(InputError, match="--wide 'new,old,age'"):
+        invoke("anova", path, *FLAGS)
     expected = stats.anova(study(), **design | {"within": "arm"}).table["F"]
-    assert f_values(path, *FLAGS, "--wide", "New,o*") == pytest.approx(list(expected))
+    found = answer("anova", path, *FLAGS, "--wide", "New,o*")
+    assert f_values(found) == pytest.approx(list(expected))
 
 
-def test_follow_ups_and_plot(study, design, tmp_path):
+def test_follow_ups_and_plot(invoke, answer, study, design, tmp_path):
     study().to_csv(tmp_path / "t.csv")
     expected = stats.anova(study(), **design)
     asked = ["--means=arm:test", "--pairwise=test", "--simple=test", "--by=arm"]
@@ -73,7 +73,7 @@ def test_follow_ups_and_plot(study, design, tmp_path):
     assert found["contrasts"][0][0]["t"] == pytest.approx(contrast.t)
     assert [len(found[key][0]) for key in ("means", "pairwise", "simple_effects")] == [6, 6, 2]
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
-    latex = invoke("anova", tmp_path / "t.csv", *BOTH, *asked, "--format=latex").stdout
+    latex = invoke("anova", tmp_path / "t.csv", *BOTH, *asked, "--format=latex")
     assert latex.count(r"\begin{tabular}") == 5
 
 
@@ -87,13 +87,15 @@ def test_follow_ups_and_plot(study, design, tmp_path):
         ("--within=arm", "one role"),
     ],
 )
-def test_bad_options_get_the_cause(study, tmp_path, extra, message):
+def test_bad_options_get_the_cause(invoke, study, tmp_path, extra, message):
     study().to_csv(tmp_path / "t.csv")
-    assert message in str(invoke("anova", tmp_path / "t.csv", *FLAGS, extra).exception)
+    with pytest.raises(InputError, match=message):
+        invoke("anova", tmp_path / "t.csv", *FLAGS, extra)
 
 
-def test_power_reads_a_run_and_leaves_out_excluded_rows(study, design, tmp_path):
-    assert "no summary.json" in str(invoke("power", tmp_path).exception)
+def test_power_reads_a_run_and_leaves_out_excluded_rows(invoke, answer, study, design, tmp_path):
+    with pytest.raises(InputError, match=r"no summary\.json"):
+        invoke("power", tmp_path)
     frame = study()
     frame["excluded"] = frame["replicate"] == 1
     write_table(frame, tmp_path / "results.csv")
@@ -115,13 +117,13 @@ def test_power_reads_a_run_and_leaves_out_excluded_rows(study, design, tmp_path)
         ("id,y_a,y_b,y_mean\n1,1,2,1.5\n2,3,5,4\n3,2,2,2\n", "or a summary of the others"),
     ],
 )
-def test_summary_rows_and_columns_never_pass_for_data(tmp_path, text, message):
+def test_summary_rows_and_columns_never_pass_for_data(invoke, tmp_path, text, message):
     (tmp_path / "wide.csv").write_text(text)
-    result = invoke("anova", tmp_path / "wide.csv", "--dv=y", "--subject=id", "--within=x")
-    assert message in str(result.exception)
+    with pytest.raises(InputError, match=message):
+        invoke("anova", tmp_path / "wide.csv", "--dv=y", "--subject=id", "--within=x")
 
 
-def test_initials_are_subjects_and_a_wide_tables_levels_are_stated(tmp_path):
+def test_initials_are_subjects_and_a_wide_tables_levels_are_stated(answer, tmp_path):
     (tmp_path / "wide.csv").write_text("id,y_a,y_b\nJK,1,2\nAB,3,5\nSD,2,2\n")
     found = answer("anova", tmp_path / "wide.csv", "--dv=y", "--subject=id", "--within=x")
     assert found["subjects"] == 3

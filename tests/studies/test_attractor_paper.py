@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import basinlab as bl
 from basinlab.common.seeds import Seeds
 from basinlab.errors import InputError
 from basinlab.networks.base import named_weights
@@ -49,10 +48,10 @@ def test_a_neuron_with_a_held_bias_learns_the_weight_of_the_closed_form():
     np.testing.assert_allclose(path[1:], np.tanh(row["w"] * path[:-1] - 0.5), atol=1e-6)
 
 
-def test_one_layer_learns_the_exact_weights_and_reports_them(tmp_path):
+def test_one_layer_learns_the_exact_weights_and_reports_them(run_study, tmp_path):
     study = read_study("one-layer", {"replicates": 3, "stages.learn.epochs": 1000}).model_dump()
     del study["vary"]["samples"]["levels"]["random"]
-    run = bl.run(study, tmp_path / "run", workers=1, progress=False)
+    run = run_study(study, tmp_path / "run")
 
     samples = np.array(study["task"]["points"])
     exact = np.linalg.solve(np.c_[samples, np.ones(3)], np.arctanh(samples))
@@ -103,12 +102,12 @@ def test_only_the_third_arm_and_its_test_lose_the_excluded_images():
     assert lost["tests.kept"] == 4
 
 
-def test_the_report_has_the_matrices_and_names_the_weak_labels(tmp_path):
+def test_the_report_has_the_matrices_and_names_the_weak_labels(run_study, tmp_path):
     study = read_study("faces-confusion", TINY_FACES | {"network.hidden": [4]}).model_dump()
     for stage in study["stages"].values():
         stage |= {"epochs": 2} if "epochs" in stage else {}
     study |= {"arms": {"layerwise": ["pretrain"]}, "claims": []}
-    run = bl.run(study, tmp_path / "run", workers=1, progress=False)
+    run = run_study(study, tmp_path / "run")
     totals = run.details("confusion").groupby("images")["starts"].sum()
     assert totals["all"] - totals["kept"] == 4
     assert len(list((run.path / "figures").glob("confusion-*.svg"))) == 2

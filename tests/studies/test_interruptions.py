@@ -38,8 +38,8 @@ def study(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def unbroken(study):
-    run = bl.run(study, study.parent / "unbroken", workers=1, progress=False)
+def unbroken(run_study, study):
+    run = run_study(study, study.parent / "unbroken")
     return (run.path / "results.csv").read_bytes()
 
 
@@ -114,7 +114,9 @@ def test_one_run_survives_ctrl_c_a_kill_and_a_dead_worker(study, unbroken, start
     assert (tmp_path / "results.csv").read_bytes() == unbroken
 
 
-def test_a_full_disk_stops_the_run_and_loses_nothing(study, unbroken, tmp_path, monkeypatch):
+def test_a_full_disk_stops_the_run_and_loses_nothing(
+    run_study, study, unbroken, tmp_path, monkeypatch
+):
     sync = os.fsync
 
     def sync_until_full(descriptor):
@@ -125,10 +127,10 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(study, unbroken, tmp_path, 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", sync_until_full)
         with pytest.raises(bl.RunError, match="no room left"):
-            bl.run(study, tmp_path, workers=1, progress=False)
+            run_study(study, tmp_path)
     assert len(folder.RunFolder(tmp_path).done()) == 13
     assert not list(tmp_path.rglob("*.partial"))
-    bl.run(study, tmp_path, workers=1, progress=False)
+    run_study(study, tmp_path)
     assert (tmp_path / "results.csv").read_bytes() == unbroken
 
 

@@ -1,8 +1,5 @@
 """A folder must never pass off old results as those of changed code, data or options."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -68,10 +65,9 @@ def test_whatever_a_typed_function_reads_is_part_of_it(old, new):
     assert fingerprint(NOTEBOOK.replace(old, new)) != fingerprint(NOTEBOOK)
 
 
-def test_unchanged_code_is_the_same_in_another_process():
+def test_unchanged_code_is_the_same_in_another_process(python):
     script = NOTEBOOK.replace("= 13", "= 14") + "print(fingerprint)"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.strip() == fingerprint(NOTEBOOK)
+    assert python("-c", script).stdout.strip() == fingerprint(NOTEBOOK)
 
 
 def test_a_file_brings_along_the_files_beside_it(tmp_path):
@@ -149,13 +145,13 @@ def test_an_example_without_a_scored_step_is_not_correct(small, records):
     assert {record.scores[""]["accuracy"] for record in records(study).values()} == {0}
 
 
-def test_a_fault_in_own_code_is_found_early_and_with_its_line(small, tmp_path):
+def test_a_fault_in_own_code_is_found_early_and_with_its_line(run_study, small, tmp_path):
     (file := tmp_path / "own.py").write_text("def gain(network, _):\n    return network.W_rec\n")
 
     def run(name):
         measure = {"function": f"{file}:{name}", "scores": ["gain"]}
         study = small | {"measures": {"function": measure}}
-        return bl.run(study, tmp_path / "out", workers=1, progress=False)
+        return run_study(study, tmp_path / "out")
 
     with pytest.raises(bl.InputError, match="Did you mean 'gain'"):
         run("gian")

@@ -1,3 +1,6 @@
+import math
+import tomllib
+
 import pytest
 
 import basinlab as bl
@@ -13,7 +16,10 @@ def test_every_built_in_study_is_sound_and_replays_from_its_resolved_file(study,
     replayed = read_study(tmp_path / "study.toml")
     assert as_toml(replayed) == as_toml(original)
     assert binding_settings(replayed) == binding_settings(original)
-    assert bl.dry_run(replayed, tmp_path / "out", workers=1).networks % 2 == 0
+    written = tomllib.loads(as_toml(original))
+    cells = math.prod(len(factor["levels"]) for factor in written.get("vary", {}).values())
+    budget = bl.dry_run(replayed, tmp_path / "out", workers=1)
+    assert budget.networks == 2 * cells * len(written["arms"])
     assert not (tmp_path / "out").exists()
 
 
@@ -97,31 +103,22 @@ def test_a_broken_file_is_explained(content, message, tmp_path):
 
 
 def test_bad_input_to_the_command_exits_2_with_one_message(command, tmp_path):
-    result = command("run", "faces", "--data", "nowhere", cwd=tmp_path)
-    assert result.returncode == 2
+    result = command("run", "faces", "--data", "nowhere", cwd=tmp_path, status=2)
     assert len(result.stderr.splitlines()) == 1
     assert "nowhere" in result.stderr
     assert not list(tmp_path.iterdir())
 
 
 def test_the_template_runs_with_no_warning_when_one_worker_is_enough(command, tmp_path):
-    brief = (
-        "--set",
-        "replicates=1",
-        "--set",
-        "stages.easy.epochs=1",
-        "--set",
-        "stages.hard.epochs=1",
-    )
+    brief = "--set=replicates=1", "--set=stages.easy.epochs=1", "--set=stages.hard.epochs=1"
     result = command("run", catalogue.TEMPLATE, *brief, cwd=tmp_path)
-    assert result.returncode == 0
     assert "Warning" not in result.stderr
 
 
 def test_new_writes_a_study_once_and_list_names_the_built_in_ones(command, tmp_path):
-    assert command("new", "mine", cwd=tmp_path).returncode == 0
+    command("new", "mine", cwd=tmp_path)
     assert list(read_study(tmp_path / "mine.toml").arms) == ["curriculum", "shuffled", "direct"]
-    assert "exists already" in command("new", "mine.toml", cwd=tmp_path).stderr
+    assert "exists already" in command("new", "mine.toml", cwd=tmp_path, status=2).stderr
     listed = [line.split()[0] for line in command("list").stdout.splitlines()]
     assert {"counting", "faces", "flipflop"} <= set(listed)
 

@@ -49,10 +49,6 @@ measures.own = { kind = "function", function = "own.py:units", scores = ["units"
 """
 
 
-def run(study, out, **options):
-    return bl.run(study, out, progress=False, **{"workers": 1} | options)
-
-
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -60,7 +56,6 @@ def contents(folder):
 def test_the_counting_study_runs_from_the_command_to_a_report(command, tmp_path):
     options = "--set", "replicates=4", "--set", "vary.hidden.levels=[2,20]"
     result = command("run", "counting", *options, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
     assert "\x1b" not in result.stderr + result.stdout
     assert result.stdout.splitlines()[-1].endswith("report.html")
     folder = tmp_path / "runs" / "counting"
@@ -80,12 +75,12 @@ def test_the_counting_study_runs_from_the_command_to_a_report(command, tmp_path)
     assert bl.load(folder).network("direct", 3, hidden=20).w_rec.shape == (20, 20)
 
 
-def test_the_faces_study_runs_on_built_in_images_and_says_so(tmp_path):
+def test_the_faces_study_runs_on_built_in_images_and_says_so(run_study, tmp_path):
     changes = {"replicates": 1, "network.hidden": [12, 6], "task.size": 12}
     changes |= {
         f"stages.{name}.epochs": 20 for name in ("pretrain", "pretrain_with_labels", "whole")
     }
-    found = run("faces", tmp_path, set=changes)
+    found = run_study("faces", tmp_path, set=changes)
     assert list(found.results)[:6] == [
         "replicate",
         "arm",
@@ -100,66 +95,68 @@ def test_the_faces_study_runs_on_built_in_images_and_says_so(tmp_path):
     assert found.results["same_label"].iloc[-1] == pytest.approx(agreeing)
 
 
-def test_raising_replicates_trains_only_the_new_ones(small, tmp_path):
-    run(small, tmp_path / "grown")
+def test_raising_replicates_trains_only_the_new_ones(run_study, small, tmp_path):
+    run_study(small, tmp_path / "grown")
     (old,) = (tmp_path / "grown" / "pieces").iterdir()
     written = old.stat().st_mtime_ns
     assert bl.dry_run(small, tmp_path / "grown", set={"replicates": 20}).networks_done == 6
-    grown = run(small, tmp_path / "grown", set={"replicates": 20})
-    whole = run(small, tmp_path / "whole", set={"replicates": 20})
+    grown = run_study(small, tmp_path / "grown", set={"replicates": 20})
+    whole = run_study(small, tmp_path / "whole", set={"replicates": 20})
     assert old.stat().st_mtime_ns == written
     assert grown.summary["updates"] == whole.summary["updates"]
     assert (grown.path / "results.csv").read_bytes() == (whole.path / "results.csv").read_bytes()
 
 
-def test_a_finished_run_is_never_overwritten_or_mixed(small, tmp_path):
+def test_a_finished_run_is_never_overwritten_or_mixed(run_study, small, tmp_path):
     inputs = np.random.default_rng(0).normal(size=(10, 6, 1))
     np.savez(data := tmp_path / "data.npz", inputs=inputs, targets=inputs)
     small["task"], small["stages"]["easy"]["task"] = {"kind": "arrays", "file": data}, {}
-    run(small, out := tmp_path / "out")
+    run_study(small, out := tmp_path / "out")
     before = contents(out)
     shutil.copy(data, tmp_path / "moved.npz")
-    run(small, out)
+    run_study(small, out)
     for changes, message in [({"seed": 1}, "seed is 1, not 0"), ({"replicates": 2}, "at least 3")]:
         with pytest.raises(bl.InputError, match=message):
-            run(small, out, set=changes)
+            run_study(small, out, set=changes)
     with RunFolder(out).locked(), pytest.raises(bl.InputError, match="Another basinlab command"):
-        run(small, out, set={"replicates": 4})
+        run_study(small, out, set={"replicates": 4})
     np.savez(data, inputs=inputs, targets=-inputs)
     with pytest.raises(bl.InputError, match="different data"):
-        run(small, out)
+        run_study(small, out)
     with pytest.raises(bl.InputError, match="holds other files"):
-        run(small, tmp_path)
+        run_study(small, tmp_path)
     assert contents(out) == before
     assert bl.dry_run(small, out, data=tmp_path / "moved.npz").networks_done == 6
 
 
-def test_a_folder_from_before_a_setting_existed_still_resumes(small, tmp_path):
-    run(small, tmp_path)
+def test_a_folder_from_before_a_setting_existed_still_resumes(run_study, small, tmp_path):
+    run_study(small, tmp_path)
     identity = json.loads((tmp_path / "identity.json").read_bytes())
     del identity["study"]["measures"]["performance"]["track"]
     (tmp_path / "identity.json").write_text(json.dumps(identity))
     assert bl.dry_run(small, tmp_path, set={"replicates": 4}).networks_done == 6
 
 
-def test_without_a_folder_each_different_study_gets_its_own(small, tmp_path, monkeypatch):
+def test_without_a_folder_each_different_study_gets_its_own(
+    run_study, small, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
-    names = [run(small, None, set={"seed": seed}).path.name for seed in (0, 1, 0)]
+    names = [run_study(small, None, set={"seed": seed}).path.name for seed in (0, 1, 0)]
     assert names == ["small", "small-2", "small"]
 
 
-def test_failed_networks_are_reported_and_leave_no_score(small, tmp_path):
-    found = run(small, tmp_path, set={"stages.easy.optimiser.rate": 1e9})
+def test_failed_networks_are_reported_and_leave_no_score(run_study, small, tmp_path):
+    found = run_study(small, tmp_path, set={"stages.easy.optimiser.rate": 1e9})
     assert found.results["excluded"].all()
     assert list(found.results["error"].isna()) == [True, False] * 3
     assert "3 networks turned NaN" in repr(found)
     assert "turned NaN" in found.report.read_text(encoding="utf-8")
 
 
-def test_own_code_runs_and_its_report_is_rebuilt_elsewhere_without_it(tmp_path):
+def test_own_code_runs_and_its_report_is_rebuilt_elsewhere_without_it(run_study, tmp_path):
     (tmp_path / "own.py").write_text(OWN_CODE)
     (tmp_path / "own.toml").write_text(OWN_STUDY)
-    found = run(tmp_path / "own.toml", tmp_path / "out")
+    found = run_study(tmp_path / "own.toml", tmp_path / "out")
     assert list(found.results["units"]) == [3] * 4
     assert found.results.query("arm == 'trained'")["accuracy"].min() > 0.9
 
@@ -175,7 +172,7 @@ def test_own_code_runs_and_its_report_is_rebuilt_elsewhere_without_it(tmp_path):
         bl.rebuild_report(moved)
 
 
-def test_classes_and_functions_typed_in_a_notebook_reach_the_workers(small, tmp_path):
+def test_classes_and_functions_typed_in_a_notebook_reach_the_workers(run_study, small, tmp_path):
     class Base(eqx.Module):
         size: int = eqx.field(static=True, default=1)
 
@@ -209,8 +206,8 @@ def test_classes_and_functions_typed_in_a_notebook_reach_the_workers(small, tmp_
             measures={"function": {"function": lambda net, _: net.gain, "scores": ["gain"]}},
         )
 
-    found = run(study(3), tmp_path)
+    found = run_study(study(3), tmp_path)
     assert found.results["gain"][0] == pytest.approx(3, abs=1e-3)
     assert found.network("only", like=Echo(1, 1, jax.random.key(0))).gain == pytest.approx(3, 1e-3)
     with pytest.raises(bl.InputError, match="different code"):
-        run(study(4), tmp_path)
+        run_study(study(4), tmp_path)

@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 
 import jax
 import jax.numpy as jnp
@@ -74,7 +72,7 @@ def test_an_update_is_the_gradient_that_jax_takes(count, sizes, lanes, scale):
     check_one_update(count, sizes, lanes, scale)
 
 
-def test_the_kernel_is_right_on_a_processor_without_wide_vectors(tmp_path):
+def test_the_kernel_is_right_on_a_processor_without_wide_vectors(python, tmp_path):
     plain = {
         "NUMBA_CPU_NAME": "generic",
         "NUMBA_CPU_FEATURES": "",
@@ -86,7 +84,7 @@ from basinlab.training.lanes.ensemble import native_lanes
 assert native_lanes() == 4
 runpy.run_path({__file__!r})["check_one_update"](5, (3, 2, 2, 5, 3), 0, 0.5)
 """
-    subprocess.run([sys.executable, "-c", script], env=os.environ | plain, check=True)
+    python("-c", script, env=os.environ | plain)
     assert list(tmp_path.rglob("*train_3_2_2_5_3_4*.nbc")), "the compiled kernel was not cached"
 
 
