@@ -26,7 +26,7 @@ def trained_on(task, seeds, blocks):
     return set().union(*(arrangements(source(number).examples) for number in range(blocks)))
 
 
-@settings(max_examples=15, derandomize=True, deadline=None)
+@settings(max_examples=15)
 @given(st.integers(0, 10**6), st.integers(5, 7), st.integers(1, 4), st.sampled_from([0, 1000]))
 def test_training_shows_every_arrangement_but_those_held_out(seed, places, held_out, pool):
     task = task_with(places=places, words=3, held_out=held_out, pool=pool)

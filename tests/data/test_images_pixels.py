@@ -95,7 +95,7 @@ def test_exif_orientation_is_applied_once(tmp_path, name, orientation, stored):
     np.testing.assert_allclose(read(tmp_path), LEVELS / 255, atol=1e-6)
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.floats(15, 130), st.floats(-0.7, 0.7), st.booleans())
 def test_eyes_land_on_their_places(distance, angle, swapped):
     half = distance / 2 * np.array([np.cos(angle), np.sin(angle)])

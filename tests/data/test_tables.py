@@ -160,7 +160,7 @@ def test_formulas_are_written_as_text_and_numbers_as_numbers(tmp_path):
     assert lines == ["'=a,b", "'=1+1,-1.5", "'@x,2.0", "-2,3.0"]
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(
     st.lists(st.text("'=+-@,;|\t\n\" 1aس", max_size=6).map(str.strip), min_size=1, max_size=5),
     st.floats(allow_nan=False, allow_infinity=False),

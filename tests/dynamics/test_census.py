@@ -37,13 +37,17 @@ def only(census):
     return attractor
 
 
+def end_states(census):
+    assert (census.labels >= 0).all()  # or else -1 would pick the last attractor
+    return np.array([one.points[0] for one in census.attractors])[census.labels]
+
+
 def test_every_corner_has_an_equal_basin():
     line = np.linspace(-1, 1, 6)
     starts = np.stack(np.meshgrid(line, line, line), axis=-1).reshape(-1, 3)
     census = bl.attractors(neuron(2.0), starts)
     assert [one.share for one in census.attractors] == [1 / 8] * 8
-    ends = np.array([one.points[0] for one in census.attractors])[census.labels]
-    assert ends == pytest.approx(ROOT * np.sign(starts), abs=1e-8)
+    assert end_states(census) == pytest.approx(ROOT * np.sign(starts), abs=1e-8)
     first = census.attractors[0]
     assert (first.kind, first.period) == ("fixed_point", 1)
     assert first.multiplier == pytest.approx(2 * (1 - ROOT**2), abs=1e-7)
@@ -85,9 +89,8 @@ def test_a_slow_drift_is_unresolved():
 def test_close_slow_attractors_are_neither_merged_nor_repeated():
     starts = uniform(60, 1)
     census = bl.attractors(neuron(1.0001), starts)
-    ends = np.array([one.points[0] for one in census.attractors])
-    assert len(ends) == 2
-    assert ends[census.labels] == pytest.approx(0.0173189 * np.sign(starts), abs=1e-7)
+    assert len(census.attractors) == 2
+    assert end_states(census) == pytest.approx(0.0173189 * np.sign(starts), abs=1e-7)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0.0), (1e5, 0.0), (0.5, 1000.0)])
@@ -96,8 +99,7 @@ def test_units_and_origin_do_not_matter(scale, offset):
     census = bl.attractors(
         lambda x: offset + scale * jnp.tanh(2 * (x - offset) / scale), offset + scale * starts
     )
-    ends = np.array([one.points[0] for one in census.attractors])[census.labels]
-    assert (ends - offset) / scale == pytest.approx(ROOT * np.sign(starts), abs=1e-7)
+    assert (end_states(census) - offset) / scale == pytest.approx(ROOT * np.sign(starts), abs=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -210,8 +212,7 @@ def test_settling_time_of_a_linear_map():
 def test_2500_units_without_a_bottleneck():
     starts = uniform(6, 2500)
     census = bl.attractors(neuron(2.0), starts)
-    ends = np.array([one.points[0] for one in census.attractors])[census.labels]
-    assert np.abs(ends - ROOT * np.sign(starts)).max() < 1e-8
+    assert np.abs(end_states(census) - ROOT * np.sign(starts)).max() < 1e-8
     assert census.attractors[0].multiplier == pytest.approx(2 * (1 - ROOT**2), abs=1e-4)
 
 
@@ -234,12 +235,11 @@ def test_a_bottleneck_changes_nothing(form):
     module = Autoassociator((Layer(inward, None, "tanh"),), (Layer(patterns, None, "linear"),))
     step = {"function": function, "jitted": jax.jit(function), "module": module}[form]
     census = bl.attractors(step, starts)
-    ends = np.array([one.points[0] for one in census.attractors])[census.labels]
-    assert np.abs(ends - ROOT * np.sign(starts @ inward) @ patterns).max() < 1e-5
+    assert np.abs(end_states(census) - ROOT * np.sign(starts @ inward) @ patterns).max() < 1e-5
     assert census.attractors[0].multiplier == pytest.approx(2 * (1 - ROOT**2), abs=1e-5)
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=15)
 @given(st.integers(0, 10**6))
 def test_labels_agree_with_plain_iteration_in_any_order(seed):
     random = np.random.default_rng(seed)
@@ -339,6 +339,5 @@ def test_orbits_at_rest_within_float32_rounding_are_resolved_at_once():
 
 def test_a_long_orbit_is_the_closed_form_at_every_step():
     angle, steps = 0.01, 9001
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    path = bl.orbit(lambda x: turn @ x, [1.0, 0.0], steps)
+    path = bl.orbit(lambda x: rotation(angle) @ x, [1.0, 0.0], steps)
     np.testing.assert_allclose(path[:, 1], np.sin(angle * np.arange(steps + 1)), atol=1e-9)

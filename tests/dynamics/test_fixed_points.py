@@ -155,7 +155,7 @@ def test_wide_maps_hold_no_jacobian_for_each_start():
     assert peak < 0.25 * 512**3 * 8
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=15)
 @given(st.integers(0, 10**6))
 def test_indices_of_a_bounded_map_sum_to_one(seed):
     """Poincare-Hopf: a missed or repeated point would change the sum."""

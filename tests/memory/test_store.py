@@ -139,7 +139,7 @@ def test_bad_input_is_refused(pictures, arguments, message):
         bl.store(**{"images": pictures} | arguments)
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.integers(1, 20), st.integers(1, 6), st.integers(1, 6), st.integers(0, 1000))
 def test_span_and_damage_suit_any_shape(count, height, width, seed):
     rng = np.random.default_rng(seed)

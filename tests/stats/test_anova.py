@@ -1,4 +1,5 @@
 import dataclasses
+import json
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,7 @@ def test_two_conditions_give_the_paired_t_test(study):
     assert result.effect("arm")["estimate"] == pytest.approx(contrast.estimate)
 
 
-@settings(derandomize=True, max_examples=15, deadline=None)
+@settings(max_examples=15)
 @given(st.integers(0, 999), st.sampled_from([1e-30, 0.02, -3, 1e30]), st.floats(-1e6, 1e6))
 def test_order_and_units_do_not_matter(study, design, seed, scale, offset):
     frame = study(seed=seed)
@@ -162,7 +163,7 @@ def test_one_term_without_variance_leaves_the_others(study, design):
     assert (contrast.trusted_low, contrast.trusted_high) == pytest.approx((0.1, 0.1))
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=3), st.integers(0, 99), st.floats(-3, 3))
 def test_tiny_tied_samples_always_get_a_usable_p(study, design, sizes, seed, threshold):
     frame = study([2, *sizes], seed)
@@ -172,7 +173,8 @@ def test_tiny_tied_samples_always_get_a_usable_p(study, design, sizes, seed, thr
     assert pairs["p_trusted_holm"].between(0, 1).all()
     assert (pairs["trusted_low"] <= pairs["trusted_high"]).all()
     assert stats.power(result).table["pilot_power"].between(0, 1).all()
-    result.to_json()
+    written = json.loads(result.to_json(), parse_constant=pytest.fail)["table"]
+    assert [row["p_trusted"] for row in written] == pytest.approx(list(result.table["p_trusted"]))
 
 
 def test_a_design_without_factors_still_has_a_mean():

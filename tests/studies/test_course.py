@@ -4,7 +4,6 @@ import equinox as eqx
 import numpy as np
 import pytest
 
-from basinlab.data.tasks.counting import CountingTask
 from basinlab.studies.course import Course
 from basinlab.studies.measures.counting import kind_of_count
 from basinlab.studies.plan import make_plan
@@ -48,7 +47,6 @@ def test_replicates_differ_in_weights_and_data():
     first, second = histories("counting", BRIEF)["direct"]
     assert not np.isin(first.first.w_rec, second.first.w_rec).any()
     task = make_plan(read_study("counting", BRIEF)).cells[0].tasks["stages.count"]
-    assert isinstance(task, CountingTask)
     blocks = [task.source(history.seeds, "count")(0) for history in (first, second)]
     assert (blocks[0].examples.context != blocks[1].examples.context).any()
 

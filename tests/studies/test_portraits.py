@@ -58,7 +58,7 @@ def test_stages_share_samples_which_new_points_and_other_replicates_do_not():
     assert not np.isin(task.test(Seeds(0, "", 2)).inputs, samples).any()
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.sampled_from(list(UNITS)), st.floats(0.05, 0.95), st.floats(-1, 1))
 def test_slope_and_its_closed_form_match_finite_differences(unit, sample, bias):
     function, inverse = UNITS[unit]

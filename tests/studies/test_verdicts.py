@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.stats
 from scipy import stats
 
 from basinlab.studies.analysis import Scores
@@ -71,8 +70,8 @@ def test_a_profiles_interval_rests_on_its_own_cell(small):
     profile = Scores(study, results, "error").profile("hidden", [])
     steady, noisy = ([row["low"], row["high"]] for row in profile["means"])
     assert steady == [1, 1]
-    assert noisy == pytest.approx(scipy.stats.ttest_1samp(varied, 0).confidence_interval())
+    assert noisy == pytest.approx(stats.ttest_1samp(varied, 0).confidence_interval())
     assert profile["replicates"] == [[1.0] * 4, varied]
     (both,) = Scores(study, results, "error").profile("arm", [])["means"]
-    welch = scipy.stats.ttest_ind(varied, [-1.0] * 4, equal_var=False).confidence_interval()
+    welch = stats.ttest_ind(varied, [-1.0] * 4, equal_var=False).confidence_interval()
     assert [2 * both["low"], 2 * both["high"]] == pytest.approx(welch)

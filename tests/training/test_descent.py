@@ -124,7 +124,7 @@ def test_pauses_and_neighbours_do_not_change_a_network():
     np.testing.assert_array_equal(full.checkpoints[7].w_rec, alone.network.w_rec)
 
 
-@settings(max_examples=20, derandomize=True, deadline=None)
+@settings(max_examples=20)
 @given(st.integers(0, 1000), st.integers(3, 9))
 def test_controls_keep_the_size_of_every_matrix_and_change_its_content(seed, hidden):
     network = blueprints.GatedBlueprint(hidden=hidden, weight_scale=2).build(2, 3, rng(seed))
