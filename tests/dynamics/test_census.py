@@ -341,3 +341,21 @@ def test_a_long_orbit_is_the_closed_form_at_every_step():
     angle, steps = 0.01, 9001
     path = bl.orbit(lambda x: rotation(angle) @ x, [1.0, 0.0], steps)
     np.testing.assert_allclose(path[:, 1], np.sin(angle * np.arange(steps + 1)), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("c", "kind"), [(5.7, "chaotic"), (2.5, "quasiperiodic")])
+def test_a_flow_in_small_steps_is_never_given_the_wrong_kind(c, kind, seed):
+    def rossler(x):
+        return x + 0.002 * jnp.array([-x[1] - x[2], x[0] + 0.2 * x[1], 0.2 + x[2] * (x[0] - c)])
+
+    census = bl.attractors(rossler, np.random.default_rng(seed).normal(size=(20, 3)))
+    assert {one.kind for one in census.attractors} == {kind}
+
+
+@pytest.mark.parametrize("units", [32, 40, 64])
+def test_a_ring_with_a_faint_drift_is_a_ring(units):
+    angles = 2 * np.pi * np.arange(units) / units
+    weights = 4 / units * np.cos(angles[:, None] - angles)
+    census = bl.attractors(lambda x: weights @ jnp.tanh(x), uniform(40, units))
+    assert [(one.dimension, one.share) for one in census.attractors] == [(1, 1)]

@@ -167,3 +167,16 @@ def test_a_step_that_branches_on_the_value_is_swept_like_one_traced_once():
     for family in (branching, lambda x, bias: jnp.tanh(2 * x + bias)):
         found = [event.value for event in bl.sweep(family, starts, values).bifurcations]
         assert found == pytest.approx([-fold, fold], abs=1e-7)
+
+
+def test_a_family_may_change_one_shared_object():
+    settings = {}
+
+    def family(bias):
+        settings["bias"] = bias
+        return bl.from_numpy(lambda x: np.tanh(2 * x + settings["bias"]))
+
+    found = bl.sweep(family, [[-1.0], [1.0]], np.linspace(-1, 1, 5))
+    fold = 2**0.5 - np.arctanh(0.5**0.5)
+    assert [event.value for event in found.bifurcations] == pytest.approx([-fold, fold], abs=1e-6)
+    assert [len(census.attractors) for census in found.censuses] == [1, 2, 2, 2, 1]

@@ -162,3 +162,19 @@ def test_a_fault_in_own_code_is_found_early_and_with_its_line(run_study, small, 
     first = run("gain").results
     file.write_text(f"# A comment changes nothing.\n{file.read_text()}")
     assert run("gain").results.equals(first)
+
+
+def test_values_set_on_own_modules_reach_the_workers(small, tmp_path, python):
+    (tmp_path / "params.py").write_text(
+        "GAIN, SHAPE = 1, {'steps': 1}\n"
+        "class Noise:\n    level = 1\n"
+        "def total():\n    return SHAPE['steps'] + Noise.level\n"
+    )
+    (tmp_path / "script.py").write_text(f"""
+import basinlab as bl, params
+params.GAIN, params.SHAPE["steps"], params.Noise.level = 100, 20, 3
+measure = dict(function=lambda *_: params.GAIN + params.total(), scores=["sum"])
+study = {small | {"replicates": 1}} | dict(measures=dict(function=measure))
+print(*bl.run(study, workers=1, progress=False).results["sum"])
+""")
+    assert python("script.py", cwd=tmp_path).stdout.split() == ["123.0"] * 2

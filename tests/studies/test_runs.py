@@ -211,3 +211,29 @@ def test_classes_and_functions_typed_in_a_notebook_reach_the_workers(run_study, 
     assert found.network("only", like=Echo(1, 1, jax.random.key(0))).gain == pytest.approx(3, 1e-3)
     with pytest.raises(bl.InputError, match="different code"):
         run_study(study(4), tmp_path)
+
+
+def test_findings_keep_test_sets_apart_and_state_their_limits(small, run_study, tmp_path):
+    rng = np.random.default_rng(0)
+    np.savez(tmp_path / "noise.npz", x=rng.normal(size=(25, 3, 1)), y=rng.normal(size=(25, 3, 1)))
+    stage = {"epochs": 4, "check_every": 2, "checkpoints": [2, 4]}
+    study = small | {
+        "task": {"kind": "arrays", "file": tmp_path / "noise.npz"},
+        "stages": {
+            "never": stage | {"until": {"error": 0}},
+            "soon": stage | {"until": {"error": 1e9}},
+        },
+        "arms": {"only": ["never", "soon"]},
+        "tests": {"seen": {"seen_in": "never"}, "new": {}, "again": {}},
+        "measures": {"performance": {"scores": ["error"], "track": True}},
+    }
+    found = run_study(study, tmp_path / "out")
+    seen, new, limit, data = found.findings
+    assert (seen[:25], new[:34]) == (
+        "Mean squared error (seen)",
+        "Mean squared error (new and again)",
+    )
+    assert limit.startswith("In stage never, 3 networks ran to the limit")
+    assert "the same 25 sequences" in data
+    early = found.details("checkpoints").query("stage == 'soon'").groupby("epoch")["value"]
+    assert list(early.get_group(2)) == list(early.get_group(4))

@@ -56,7 +56,7 @@ def test_verdicts_follow_the_planted_effects(claim, verdict, scores):
 
 def test_a_map_of_cells_is_a_paired_t_test_in_each(scores):
     cells = judge(Claim(text="", contrast=GAIN, above=0, cells="every"), scores)["cells"]
-    assert [cell["outcome"] for cell in cells] == ["holds", "vanishes", "reverses"]
+    assert [cell["outcome"] for cell in cells] == ["holds", "unclear", "reverses"]
     pair = [scores.part({"hidden": 16, "arm": arm})["error"] for arm in GAIN["arm"]]
     interval = stats.ttest_rel(*pair).confidence_interval()
     assert (cells[2]["low"], cells[2]["high"]) == pytest.approx(tuple(interval))
@@ -75,3 +75,9 @@ def test_a_profiles_interval_rests_on_its_own_cell(small):
     (both,) = Scores(study, results, "error").profile("arm", [])["means"]
     welch = stats.ttest_ind(varied, [-1.0] * 4, equal_var=False).confidence_interval()
     assert [2 * both["low"], 2 * both["high"]] == pytest.approx(welch)
+
+
+@pytest.mark.parametrize("bound", [{"above": 20}, {"below": 20}])
+def test_a_score_that_equals_a_bound_is_not_beyond_it(scores, bound):
+    scores.frame["error"] = 20.0
+    assert judge(Claim(text="", **bound), scores)["verdict"] == "contradicted"

@@ -119,7 +119,8 @@ def test_pauses_and_neighbours_do_not_change_a_network():
     early, full, short = descend(learners, rule, Schedule(4, check_every=2, checkpoints=(7,)))
     (alone,) = descend([Learner(networks[1], source, 7, 1)], rule, Schedule(4))
     assert [len(one.losses) for one in (early, full, short)] == [4, 11, 2]
-    assert (early.checkpoints, list(full.checkpoints)) == ({}, [7])
+    assert (short.checkpoints, list(full.checkpoints)) == ({}, [7])
+    assert early.checkpoints[7] is early.network
     np.testing.assert_array_equal(early.network.w_rec, checks[1].w_rec)
     np.testing.assert_array_equal(full.checkpoints[7].w_rec, alone.network.w_rec)
 

@@ -10,12 +10,17 @@ import types
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 _INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 _INSTALLED.append(Path(__file__).parents[1])
+
+
+class Read(NamedTuple):
+    module: str
+    dotted: str  # a name in it, or in one of its classes
 
 
 def of_text(text: str) -> str:
@@ -30,10 +35,14 @@ def of_arrays(*arrays: np.ndarray | None) -> str:
     return digest.hexdigest()
 
 
-def of_code(code: Any) -> str:
-    """Covers the values that it reads and the user's own code that it calls, but not libraries."""
+def of_code(code: Any) -> tuple[str, list[Read]]:
+    """Covers the values that it reads and the user's own code that it calls, but not libraries.
+
+    Also gives the names under which it may read them.
+    """
     home = code.func if isinstance(code, functools.partial) else code
-    return of_text(_Reader(str(getattr(home, "__module__", ""))).text(code))
+    reader = _Reader(str(getattr(home, "__module__", "")))
+    return of_text(reader.text(code)), list(dict.fromkeys(reader.reads))
 
 
 def is_installed(file: str) -> bool:
@@ -44,6 +53,7 @@ def is_installed(file: str) -> bool:
 class _Reader:
     def __init__(self, home: str):
         self._home = home  # a module that counts as the user's even if it is installed
+        self.reads: list[Read] = []
         self._seen: dict[int, Any] = {}  # holds the values, so that no id is reused
 
     def text(self, value: Any) -> str:
@@ -86,14 +96,18 @@ class _Reader:
         elif inspect.isclass(value):
             yield value.__bases__
             members = vars(value).items()
-            yield from ((n, m) for n, m in members if callable(m) or not n.startswith("_"))
+            for name, member in members:
+                if callable(member) or not name.startswith("_"):
+                    self.reads.append(Read(value.__module__, f"{value.__qualname__}.{name}"))
+                    yield name, member
         else:
             yield from (type(value), getattr(value, "__dict__", None))
 
     def _read_by(self, function: types.FunctionType) -> Iterator[Any]:
         steps = list(_instructions(function.__code__))
-        known = function.__globals__
-        values = [known.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"]
+        names = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
+        values = [function.__globals__.get(name) for name in names]
+        self.reads += [Read(function.__module__, name) for name in names]
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # not yet assigned
                 values.append(cell.cell_contents)
@@ -101,7 +115,8 @@ class _Reader:
             if not inspect.ismodule(value):
                 yield value
             elif self._is_own(value.__name__):
-                names = (step.argval for step in steps if step.opcode in dis.hasname)
+                names = [step.argval for step in steps if step.opcode in dis.hasname]
+                self.reads += [Read(value.__name__, name) for name in names]
                 yield from (vars(value).get(name) for name in names)
 
     def _is_own(self, module: str | None) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from basinlab.common import fingerprints
+from basinlab.common import fingerprints, module_values
 from basinlab.errors import InputError, suggest
 
 Code = str | Callable[..., Any]
@@ -40,7 +40,14 @@ class UserCode:
             self._files = _with_imports(Path(where), _read)
         # Syntax trees leave out comments, and the code's values hold data that a file has loaded.
         trees = [ast.dump(_parsed(*file)) for file in self._files.items()]
-        self.fingerprint = fingerprints.of_text("".join(trees) + fingerprints.of_code(self.load()))
+        fingerprint, reads = fingerprints.of_code(self.load())
+        self.fingerprint = fingerprints.of_text("".join(trees) + fingerprint)
+        self._values = module_values.collect(reads)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.load()
+        module_values.restore(self._values)
 
     def load(self) -> Callable[..., Any]:
         if self._given is not None:

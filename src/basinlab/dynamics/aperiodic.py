@@ -7,6 +7,8 @@ import numpy as np
 from basinlab.dynamics import geometry, kernels
 from basinlab.dynamics.maps import Map, largest
 
+_ENOUGH_LAPS = 50
+
 
 @dataclass
 class Cloud:
@@ -73,6 +75,8 @@ def _classify(map: Map, path: np.ndarray, growth: np.ndarray, patient: bool) -> 
     exponents = _smooth_mean(growth)
     if not (abs(exponents[0]) < 3 / steps and abs(late / early - 1) < 0.01):
         return None
+    if not _can_tell_from_chaos(path):
+        return None
     if not _recurs(path) and patient:
         # Near a resonance, an orbit needs far longer to fill in its curve.
         pieces = [path[None, -1:]]
@@ -82,6 +86,16 @@ def _classify(map: Map, path: np.ndarray, growth: np.ndarray, patient: bool) -> 
     if not _recurs(path):
         return None
     return Cloud("quasiperiodic", path, exponents, max(_radius(path), 0.01 * late))
+
+
+def _can_tell_from_chaos(path: np.ndarray) -> bool:
+    """In small steps, an orbit may make too few laps for chaos to show. Then they must coincide."""
+    strides, spread = np.linalg.norm(np.diff(path, axis=0), axis=1), _spread(path)
+    if strides.sum() > _ENOUGH_LAPS * 2 * np.pi * spread:
+        return True
+    early, late = np.array_split(path, 2)
+    away = np.quantile(geometry.distances(_sample(late), early), 0.9)
+    return bool(away < max(strides.max(), 0.01 * spread))
 
 
 def _recurs(path: np.ndarray) -> bool:

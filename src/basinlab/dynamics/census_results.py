@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -124,7 +124,12 @@ class Census(Saveable):
              f"{a.settling_time:,.0f}", state_text(a.points[0])]
             for index, a in enumerate(self.attractors[:rows])
         ]  # fmt: skip
-        return first_rows(title, header, body, len(self.attractors))
+        table = first_rows(title, header, body, len(self.attractors))
+        hint = (
+            f"Unresolved starts reached no attractor in {self.max_steps:,} steps. Raise max_steps, "
+            "or let fixed_points look for the saddles and slow points that hold them up."
+        )
+        return replace(table, notes=[*table.notes, *[hint] * bool(self.unresolved.any())])
 
     def __repr__(self) -> str:
         return self.summary()

@@ -11,6 +11,7 @@ NEAR = 0.01  # of a state's size: no orbit is assigned from further away
 SETTLED = 1e-4  # of a state's size: the distance at which an orbit counts as settled
 RESTING = 1e-7
 LONG_LAP = 16
+WIDEST_SOLVED = 512  # by Newton's method
 
 
 @dataclass
@@ -101,13 +102,15 @@ class Catalogue:
             if not len(guesses):
                 continue
             roots = solvers.polish(self.map, guesses, lag)
-            # On a line of fixed points with rounded weights, polishing slides to the one true root.
+            # On a line or ring with rounded weights, polishing stalls or slides to a true root.
             resting = largest(solvers.residuals(self.map, guesses, lag)) <= RESTING * self.map.size(
                 guesses
             )
             fixed = solvers.is_fixed(self.map, roots, lag)
-            slid = resting & fixed & (largest(roots - guesses) > NEAR * self.map.size(guesses))
-            self._add_continua(guesses[slid], lag)
+            slid = fixed & (largest(roots - guesses) > NEAR * self.map.size(guesses))
+            if (stalled := resting & ~fixed).any() and self._root_nearby(guesses[stalled], lag):
+                slid |= stalled
+            self._add_continua(guesses[resting & slid], lag)
             roots = roots[fixed]
             periods = solvers.least_periods(self.map, roots, lag)
             for period in np.unique(periods).tolist():
@@ -116,6 +119,13 @@ class Catalogue:
                     group if period == lag else solvers.polish(self.map, group, period), period
                 )
         return any(cycle.attracts for cycle in self.cycles[known:])
+
+    def _root_nearby(self, states: np.ndarray, period: int) -> bool:
+        """Tells a ring with a faint drift, on which some point is fixed, from a mere drift."""
+        if self.map.width > WIDEST_SOLVED:
+            return False
+        roots = solvers.newton(self.map, states[:8], period, iterations=40)
+        return bool(solvers.is_fixed(self.map, roots, period).any())
 
     def _add(self, roots: np.ndarray, period: int) -> None:
         radii = max(1e-7, 100 * self.map.noise) * self.map.size(roots)

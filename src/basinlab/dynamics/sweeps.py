@@ -44,7 +44,8 @@ def sweep(
 
     traced = _traced_once(family, values[0], starts)
 
-    @lru_cache(maxsize=4)
+    # A family may change one shared object, which leaves only its latest step true.
+    @lru_cache(maxsize=1 if callable(family) else 4)
     def map_at(value: float) -> Map:
         if traced is not None:
             return traced(value)
@@ -57,7 +58,6 @@ def sweep(
     found: list[bifurcations.Bifurcation] = []
     followed: dict[int, Attractor] = {}
     for index, value in enumerate(values.tolist()):
-        system = narrowed(step_at(value), map_at(value), starts)
         ended, survivors = set(), list[np.ndarray]()
         if locate and index:
             events, survivors = _locate_all(
@@ -65,6 +65,7 @@ def sweep(
             )
             ended = {event.branch for event in events if event.kind == "fold"}
             found += events
+        system = narrowed(step_at(value), map_at(value), starts)
         # Each attractor is released under the new step, nudged so that it leaves a new saddle.
         last = np.array([one.points[-1] for one in followed.values()]).reshape(-1, starts.shape[1])
         nudges = 1e-4 * np.random.default_rng(0).normal(size=last.shape)

@@ -57,7 +57,9 @@ def _panels(run: Run, name: str, caption: str, rows: pd.DataFrame, label: str) -
     some = f", in {len(cells)} of {len(design['cells'])} cells" * (
         len(cells) < len(design["cells"])
     )
-    return Picture(name, f"{caption}: median and quartiles of the networks{some}.", figure, rows)
+    fewer = (rows["networks"].diff() < 0) & (rows["epoch"].diff() > 0)
+    whose = "networks still training" if fewer.any() else "networks"
+    return Picture(name, f"{caption}: median and quartiles of the {whose}{some}.", figure, rows)
 
 
 def _lines(ax: Axes, rows: pd.DataFrame, arms: list[str]) -> None:

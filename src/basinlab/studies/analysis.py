@@ -17,6 +17,7 @@ from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Level, Study
 
 MOST_PAIRED_CELLS = 8  # by default, no table of more than 28 pairs
 MOST_DOTS = 100
+MOST_COMPARISONS = 6
 Weights = Mapping[str, Mapping[Any, float]]
 
 
@@ -168,10 +169,12 @@ def _usual_profiles(within: list[str], between: list[str]) -> list[list[str]]:
 
 
 def _comparisons(scores: Scores) -> list[dict[str, Any]]:
-    """Each arm against the control; in each test set if there are just two."""
+    """Each arm against the control; in each test set, unless that makes too many."""
     study, rows = scores.study, []
-    places = [{study.test_factor: test} for test in study.tests] if len(study.tests) == 2 else [{}]
     others = [arm for arm in study.arms if arm != study.control]
+    tests = len(study.tests)
+    apart = tests == 2 or 1 < tests <= MOST_COMPARISONS // max(len(others), 1)
+    places = [{study.test_factor: test} for test in study.tests] if apart else [{}]
     for where in places:
         for arm in others or [study.control]:
             weights = {ARM: {arm: 1, study.control: -1}} if others else {}
@@ -179,6 +182,7 @@ def _comparisons(scores: Scores) -> list[dict[str, Any]]:
                 "arm": arm,
                 "control": study.control if others else None,
                 "where": where,
+                "averaged": tests > 1 and not apart,
             }
             try:
                 fitted = scores.anova(where)

@@ -37,6 +37,7 @@ class Step(NamedTuple):
     trained: Trained
     problem: str  # why the replicate must be excluded, if it must
     loss: str | None  # if the stage trains
+    hit_limit: bool  # without meeting the stage's `until`
 
 
 @dataclass(frozen=True)
@@ -141,10 +142,8 @@ class Course:
                 problem = f"{FAILED}: the loss or weights turned NaN or infinite in stage {name}"
             elif not stage.passed(trained.network, task, entrant):
                 problem = f"did not pass stage {name}"
-            steps = (
-                *history.steps,
-                Step(name, stream, trained, problem, getattr(stage, "loss", None)),
-            )
+            loss, hit_limit = getattr(stage, "loss", None), stage.hit_limit(trained, task, entrant)
+            steps = (*history.steps, Step(name, stream, trained, problem, loss, hit_limit))
             self._done.setdefault(leg, []).append(History(history.seeds, history.first, steps))
 
 

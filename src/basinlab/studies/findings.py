@@ -11,10 +11,10 @@ from basinlab.studies.verdicts import effect_text, estimate_text, test_text
 
 _MOST_FINDINGS = 6
 _MOST_FACTORS = 3
-_RELATIONS = {  # for one arm, and for several
-    1: ("scores higher than", "score higher than"),
-    -1: ("scores lower than", "score lower than"),
-    0: ("does not clearly differ from", "do not clearly differ from"),
+_RELATIONS = {
+    1: "higher in {} than in {}",
+    -1: "lower in {} than in {}",
+    0: "no clear difference of {} from {}",
 }
 
 
@@ -30,12 +30,14 @@ def answer(
         sign = int(math.copysign(row["p_trusted"] < alpha, row["estimate"]))
         tests[row["arm"], sign] += row["where"].values()
     arms: dict[tuple[int, str], list[str]] = defaultdict(list)
+    test_sets = {name for row in rows for name in row["where"].values()}
     for (arm, sign), names in tests.items():
-        both = " on both test sets" if sign else " on either test set"
-        where = both if len(names) == 2 else "".join(f" on “{name}”" for name in names)
+        where = f", on {listed([f'“{name}”' for name in names])}" if names else ""
+        if len(names) == len(test_sets) > 1:
+            where = f", on {'every' if sign else 'any'} test set"
         arms[sign, where].append(f"“{arm}”")
     clauses = [
-        f"{listed(names)} {_RELATIONS[sign][len(names) > 1]} “{rows[0]['control']}”{where}"
+        _RELATIONS[sign].format(listed(names), f"“{rows[0]['control']}”") + where
         for (sign, where), names in sorted(arms.items(), key=lambda item: not item[0][0])
     ]
     averaged = [name for name in factors if name != ARM and name not in rows[0]["where"]]
@@ -46,51 +48,61 @@ def answer(
 def _tally(claims: list[dict[str, Any]]) -> str:
     tally = Counter(claim["verdict"] for claim in claims).most_common()
     if len(tally) == 1:
-        subject = "The claim is" if len(claims) == 1 else f"All {len(claims)} claims are"
-        return f"{subject} {tally[0][0]}."
+        subject = {1: "The claim is", 2: "Both claims are"}.get(len(claims))
+        return f"{subject or f'All {len(claims)} claims are'} {tally[0][0]}."
     parts = [f"{count} {'is' if count == 1 else 'are'} {verdict}" for verdict, count in tally]
     return f"Of {len(claims)} claims, {listed(parts)}."
 
 
-def in_figures(
-    analyses: dict[str, Any], claims: list[dict[str, Any]], counts: dict[str, int], alpha: float
-) -> list[str]:
+def in_figures(analyses: dict[str, Any], claims: list[dict[str, Any]], alpha: float) -> list[str]:
     """The arms against each other; or, where grand means would say little, the first claims."""
     headline = next(iter(analyses.values()))
     has_control = any(row["control"] and "estimate" in row for row in headline["comparisons"])
     if claims and (any("cells" in claim for claim in claims) or not has_control):
-        sentences = [
-            f"{claim['verdict'].capitalize()}: {claim['text']} "
-            f"({capitalised(claim['label'])}: {claim['ours'].rstrip('.')}.)"
-            for claim in claims[:_MOST_FINDINGS]
-        ]
-    else:
-        first, *others = map(_comparisons, analyses.values())
-        sentences = first[:_MOST_FINDINGS] + _varied(headline, alpha)
-        while others and len(sentences) + len(others[0]) <= _MOST_FINDINGS:
-            sentences += others.pop(0)
-        if others:
-            sentences.append(f"The report has {counted(len(others), 'more score')}.")
-    if claims and has_control:
-        sentences.append(_tally(claims))
+        sentences = [_verdict(claim) for claim in claims[:_MOST_FINDINGS]]
+        return sentences + _more(len(claims) - len(sentences), "claim")
+    first, *others = map(_comparisons, analyses.values())
+    sentences = first[:_MOST_FINDINGS] + _varied(headline, alpha)
+    while others and len(sentences) + len(others[0]) <= _MOST_FINDINGS:
+        sentences += others.pop(0)
+    verdicts = [_tally(claims)] if len(claims) > 1 else list(map(_verdict, claims))
+    return sentences + _more(len(others), "score") + verdicts
+
+
+def cautions(counts: dict[str, int], hit_limit: dict[str, int], on_data: str | None) -> list[str]:
+    sentences = [
+        f"In stage {stage}, {counted(count, 'network')} ran to the limit of epochs without meeting "
+        "the criterion to stop."
+        for stage, count in hit_limit.items()
+    ]
     if excluded := counts["excluded"]:
         failed = f"; {counted(counts['failed'], 'network')} turned NaN" * bool(counts["failed"])
         verb = "was" if excluded == 1 else "were"
         sentences.append(
             f"{excluded:,} of {counts['replicates']:,} replicates {verb} excluded{failed}."
         )
-    return sentences
+    return sentences + ([on_data] if on_data else [])
+
+
+def _verdict(claim: dict[str, Any]) -> str:
+    ours = f"{capitalised(claim['label'])}: {claim['ours'].rstrip('.')}."
+    return f"{claim['verdict'].capitalize()}: {claim['text']} ({ours})"
+
+
+def _more(count: int, noun: str) -> list[str]:
+    return [f"The report has {counted(count, f'more {noun}')}."] * bool(count)
 
 
 def _comparisons(analysis: dict[str, Any]) -> list[str]:
-    """A score that is the same on both test sets is told once."""
+    """A score that is the same on several test sets is told once."""
     places: dict[str, list[str]] = defaultdict(list)
     for row in analysis["comparisons"]:
         if not any(map(math.isnan, row["means"])):
-            places[_comparison(row)] += row["where"].values()
+            where = ["mean of the test sets"] if row["averaged"] else row["where"].values()
+            places[_comparison(row)] += where
     label = capitalised(analysis["label"])
     return [
-        f"{label}{f' ({where[0]})' if len(where) == 1 else ''}: {text}."
+        f"{label}{f' ({listed(where)})' if where else ''}: {text}."
         for text, where in places.items()
     ]
 

@@ -171,5 +171,6 @@ def _task_descriptions(plan: Plan) -> dict[str, Any]:
     tasks = [(where, task) for cell in plan.cells for where, task in cell.tasks.items()]
     return {
         "descriptions": {where: task.description for where, task in reversed(tasks)},
+        "caution": next((task.caution for _, task in tasks if task.caution), ""),
         "notes": list(dict.fromkeys(note for _, task in tasks for note in task.notes)),
     }

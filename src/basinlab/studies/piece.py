@@ -59,6 +59,7 @@ def _record(
     record = NetworkRecord(
         cell.index, history.seeds.replicate, arm, next(iter(failures + problems), "")
     )
+    record.hit_limit = [step.stream for step in history.steps if step.hit_limit]
     record.scores = {test: {} for test in cell.tests}
     for step in history.steps:
         if len(losses := step.trained.losses):

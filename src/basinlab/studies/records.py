@@ -30,6 +30,7 @@ class NetworkRecord:
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by test set
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     curves: dict[str, np.ndarray] = field(default_factory=dict)  # by stage: epochs, mean losses
+    hit_limit: list[str] = field(default_factory=list)  # stages that ended short of `until`
     exhibits: list[Exhibit] = field(default_factory=list)
     # Saved networks: "" is the last, others are checkpoints. They become files of their own.
     files: dict[str, bytes] = field(default_factory=dict)

@@ -50,6 +50,7 @@ def summarise(folder: RunFolder, study: Study, versions: dict[str, str]) -> Run:
         "excluded": int(joined.results[EXCLUDED].sum()) // rows_each,
         "failed": sum(problem["problem"].startswith(FAILED) for problem in joined.problems),
     }
+    data = folder.data_descriptions
     summary = {
         "format": FORMAT,
         "title": study.title or f"The study “{study.name}”",
@@ -57,7 +58,10 @@ def summarise(folder: RunFolder, study: Study, versions: dict[str, str]) -> Run:
         "answer": findings.answer(
             analyses[study.headline], claims, within + between, study.analysis.alpha
         ),
-        "findings": findings.in_figures(analyses, claims, counts, study.analysis.alpha),
+        "findings": [
+            *findings.in_figures(analyses, claims, study.analysis.alpha),
+            *findings.cautions(counts, joined.hit_limit, data.get("caution")),
+        ],
         "versions": versions,
         "timings": _timings(records),
         "seed": study.seed,
@@ -69,7 +73,7 @@ def summarise(folder: RunFolder, study: Study, versions: dict[str, str]) -> Run:
         "problems": joined.problems,
         "claims": claims,
         "analysis": analyses,
-        "methods": methods.describe(study, folder.data_descriptions),
+        "methods": methods.describe(study, data),
         "details": details,
         "on_show": joined.on_show,
     }

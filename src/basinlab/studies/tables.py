@@ -1,7 +1,7 @@
 """Joins the records of a run's pieces into its tables."""
 
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +22,7 @@ class Tables:
     results: pd.DataFrame
     details: dict[str, pd.DataFrame]
     problems: list[dict[str, Any]]  # networks that failed, or did not pass a stage
+    hit_limit: dict[str, int]  # by stage, the networks that never met its `until`
     on_show: dict[str, list[Any]]
     updates: int
 
@@ -80,7 +81,8 @@ def join(study: Study, pieces: Iterable[PieceRecord]) -> Tables:
         "replicates": shown,
         "pieces": sorted({p for key in shown for p in homes[key]}),
     }
-    return Tables(_frame(rows, study), frames, problems, on_show, updates)
+    hit_limit = Counter(stage for network in networks for stage in network.hit_limit)
+    return Tables(_frame(rows, study), frames, problems, hit_limit, on_show, updates)
 
 
 def _frame(rows: list[dict[str, Any]], study: Study) -> pd.DataFrame:

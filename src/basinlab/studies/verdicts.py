@@ -71,7 +71,8 @@ def _estimate(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     if low == high and found.df < 2:
         raise InputError(f"Both replicates give {number(found.estimate)}, which sets no interval.")
     if not against_zero:
-        inside, outside = floor <= low and high <= ceiling, high < floor or low > ceiling
+        low, high = (float(f"{end:.12g}") for end in (low, high))  # a mean of 20s may miss 20
+        inside, outside = floor < low and high < ceiling, high <= floor or low >= ceiling
         verdict = SUPPORTED if inside else CONTRADICTED if outside else UNSUPPORTED
     elif claim.absent:
         verdict = CONTRADICTED if p < alpha else CONSISTENT
@@ -125,15 +126,14 @@ def _cells(claim: Claim, scores: Scores, alpha: float) -> dict[str, Any]:
     cells = scores.by_cell(claim.contrast, claim.where)
     direction = 1 if claim.above is not None else -1
     cells["sign"] *= direction
-    outcomes = cells["sign"].map({1: "holds", 0: "vanishes", -1: "reverses"}).fillna("untested")
-    holds, vanishes, reverses, untested = (
-        int((outcomes == outcome).sum())
-        for outcome in ("holds", "vanishes", "reverses", "untested")
+    outcomes = cells["sign"].map({1: "holds", 0: "unclear", -1: "reverses"}).fillna("untested")
+    holds, unclear, reverses, untested = (
+        int((outcomes == outcome).sum()) for outcome in ("holds", "unclear", "reverses", "untested")
     )
     if untested == len(cells):
         raise InputError("No cell has enough replicates.")
     ours = (
-        f"of {len(cells)} cells it holds in {holds}, is unclear in {vanishes} and reverses in "
+        f"of {len(cells)} cells it holds in {holds}, is unclear in {unclear} and reverses in "
         f"{reverses}{f' ({untested} untested)' if untested else ''}; estimates run from "
         f"{number(cells['estimate'].min())} to {number(cells['estimate'].max())}"
     )

@@ -82,12 +82,15 @@ def descend(learners: Sequence[Learner], rule: Rule, schedule: Schedule) -> list
                 checkpoints[member][epoch] = ensemble.network(member)
             check = learner.is_done if epoch % schedule.check_every == 0 else None
             if epoch == learner.epochs or (check and check(ensemble.network(member))):
+                network = ensemble.network(member)
+                # Or later checkpoints would describe only the slow learners.
+                later = {e: network for e in schedule.checkpoints if epoch < e <= learner.epochs}
                 finished[member] = Trained(
-                    ensemble.network(member),
+                    network,
                     losses[member, :epoch],
                     epoch * rule.updates_per_epoch(per_epoch),
                     epoch * per_epoch,
-                    checkpoints[member],
+                    checkpoints[member] | later,
                 )
         if len(finished) == len(learners):
             break

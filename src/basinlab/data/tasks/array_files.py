@@ -10,7 +10,7 @@ from basinlab.common import fingerprints
 from basinlab.common.examples import Examples, Source, reshuffled
 from basinlab.common.seeds import Seeds
 from basinlab.data.archives import opened_arrays
-from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
+from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, one_sample_caution
 from basinlab.data.tasks.sequences import as_sequences, class_names
 from basinlab.errors import InputError
 
@@ -51,6 +51,7 @@ class ArrayTask(Task):
             raise InputError(f"{settings.file} has too few sequences to hold any out.")
         self.sizes = Sizes(inputs, examples.targets.shape[-1], count - self._held_out, steps)
         self.tolerance, self.classes = settings.tolerance, class_names(settings.classes)
+        self.caution = one_sample_caution(count, "sequences") if self._held_out else ""
         self.masked = examples.mask is not None
         self.fingerprint = fingerprints.of_arrays(*examples)
         self.description = (

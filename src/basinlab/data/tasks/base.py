@@ -37,6 +37,7 @@ class Task(ABC):
     sizes: Sizes
     description: str  # one sentence for the report
     notes: tuple[str, ...] = ()
+    caution = ""  # on what the results hold for; it stands beside the answer
     fingerprint = ""  # of whatever came from outside the settings
     exhibit = "sequence"  # which picture shows a network at this task
     classes: tuple[str, ...] = ()
@@ -83,3 +84,12 @@ class TaskSettings(Settings):
 
     @abstractmethod
     def open(self, files: Files) -> Task: ...
+
+
+def one_sample_caution(count: int, unit: str) -> str:
+    """Replicates that split one data set anew are independent only given that data set."""
+    return (
+        f"All replicates split the same {count:,} {unit}, so intervals and verdicts hold for this "
+        f"data set. However many replicates there are, a share of {count:,} can differ by chance "
+        f"from that in new data by up to about {count**-0.5:.2g}."
+    )

@@ -1,5 +1,6 @@
 """Images for an autoassociator to reproduce."""
 
+from collections import Counter
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import Field, PositiveInt
 from basinlab.common.examples import Examples, Source, reshuffled
 from basinlab.common.seeds import Seeds
 from basinlab.data.images import BUILT_IN, ImageSet, load_images
-from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
+from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings, one_sample_caution
 from basinlab.errors import InputError
 
 # The built-in stand-in for the attractor paper's small set.
@@ -74,6 +75,12 @@ class ImageTask(Task):
         self.classes = tuple(sorted(set(images.labels or ())))
         self.image_shape = images.pixels.shape[1:]
         self.description, self.notes = kept.description, kept.notes
+        if len(self.classes) > 1:
+            commonest = max(Counter(kept.labels).values()) / len(kept)
+            self.description += f" The commonest of {len(self.classes)} labels has {commonest:.0%}."
+        if settings.held_out:
+            unit = "people" if kept.people else "images"
+            self.caution = one_sample_caution(len(set(kept.people or kept.names)), unit)
         if settings.count:
             self.description += f" Each replicate trains on {settings.count:,} of them."
         self.fingerprint = images.fingerprint

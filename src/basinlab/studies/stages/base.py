@@ -63,5 +63,9 @@ class Stage(Settings):
         """Estimates from a network with blank weights. Raises InputError if it cannot run."""
         return Work()
 
+    def hit_limit(self, trained: Trained, task: Task, entrant: Entrant) -> bool:
+        """Whether it was meant to stop at a criterion, and never got there."""
+        return False
+
     def passed(self, network: Any, task: Task, entrant: Entrant) -> bool:
         return True

@@ -100,6 +100,11 @@ class Train(Stage, Rule):
     def _seen(self, task: Task, entrant: Entrant) -> Examples:
         return task.seen(entrant.seeds, entrant.stream, self.epochs)
 
+    def hit_limit(self, trained: Trained, task: Task, entrant: Entrant) -> bool:
+        if not self.until or entrant.examples_owed is not None or len(trained.losses) < self.epochs:
+            return False
+        return not self.until.met(task, self.loss, self._seen(task, entrant), trained.network)
+
     def passed(self, network: Any, task: Task, entrant: Entrant) -> bool:
         needed = self.require
         return not needed or needed.met(task, self.loss, self._seen(task, entrant), network)
