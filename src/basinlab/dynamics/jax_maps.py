@@ -16,9 +16,6 @@ from basinlab.errors import InputError
 CHEAP = 20_000  # multiplications per step
 COSTLY = 500_000
 WASTE = 3e7  # multiplications on padding in one call
-# XLA's older code generator compiles these kernels in two thirds of the time, and they run as fast.
-# XLA refuses an option once it has dropped it, so it is set only where it is known to exist.
-_COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 class JaxMap(Map):
@@ -173,7 +170,7 @@ def _padded(rows: np.ndarray, count: int) -> np.ndarray:
     return block
 
 
-@partial(jax.jit, static_argnums=(0, 1), compiler_options=_COMPILER_OPTIONS)
+@partial(jax.jit, static_argnums=(0, 1))
 def _compiled(kernel: Callable, program: programs.Program, numbers: list, *arrays: Any) -> tuple:
     step = program.bind(numbers)
 
