@@ -90,6 +90,6 @@ def one_sample_caution(count: int, unit: str) -> str:
     """Replicates that split one data set anew are independent only given that data set."""
     return (
         f"All replicates split the same {count:,} {unit}, so intervals and verdicts hold for this "
-        f"data set. However many replicates there are, a share of {count:,} can differ by chance "
-        f"from that in new data by up to about {count**-0.5:.2g}."
+        f"data set. However many replicates there are, a share measured on them can differ by "
+        f"chance from that in new data, by up to about {count**-0.5:.2g}."
     )
