@@ -178,3 +178,10 @@ study = {small | {"replicates": 1}} | dict(measures=dict(function=measure))
 print(*bl.run(study, workers=1, progress=False).results["sum"])
 """)
     assert python("script.py", cwd=tmp_path).stdout.split() == ["123.0"] * 2
+
+
+def test_all_cells_share_one_reading_of_the_code(small):
+    measures = {"function": {"function": lambda *_: 0, "scores": ["zero"]}}
+    study = read_study(small | {"measures": measures, "vary": {"network.hidden": [2, 3]}})
+    first, second = (cell.code["measures.function"] for cell in make_plan(study).cells)
+    assert first is second

@@ -154,12 +154,12 @@ def _cell(whole: Study, index: int, levels: dict[str, Level], files: Files) -> C
             )
     tasks = {where: opened[repr(variant)] for where, variant in variants.items()}
     code = {
-        f"measures.{name}": UserCode(measure.function)
+        f"measures.{name}": files.code(measure.function)
         for name, measure in study.measures.items()
         if isinstance(measure, Function)
     }
     if isinstance(study.network, CustomBlueprint):
-        code["network"] = UserCode(study.network.module)
+        code["network"] = files.code(study.network.module)
     return _with_estimates(Cell(index, levels, study, tasks, code))
 
 

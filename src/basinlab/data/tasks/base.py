@@ -9,6 +9,7 @@ import numpy as np
 from basinlab.common.examples import Examples, Source
 from basinlab.common.seeds import Seeds
 from basinlab.common.settings import Settings
+from basinlab.common.usercode import Code, UserCode
 
 
 class Sizes(NamedTuple):
@@ -28,6 +29,13 @@ class Files:
         key = reader, arguments, tuple(options.items())
         if key not in self._read:
             self._read[key] = reader(*arguments, **options)
+        return self._read[key]
+
+    def code(self, code: Code) -> UserCode:
+        """Read once, since it may come with large arrays to hash and to send."""
+        key = code if isinstance(code, str) else id(code)
+        if key not in self._read:
+            self._read[key] = UserCode(code)
         return self._read[key]
 
 

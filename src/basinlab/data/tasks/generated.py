@@ -89,7 +89,7 @@ class Function(Generated):
     steps: PositiveInt | None = None  # shorter sequences are padded to this length
 
     def open(self, files: Files) -> Task:
-        code = UserCode(self.function)
+        code = files.code(self.function)
         description = f"Sequences made by the function {code.name.rpartition(':')[2]}."
         task = GeneratedTask(self, partial(self._draw, code), description, self.classes)
         task.fingerprint += code.fingerprint
