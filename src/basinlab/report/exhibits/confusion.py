@@ -20,6 +20,9 @@ def confusion_matrices(run: Run) -> list[Picture]:
     rows = rows[~rows["excluded"]]
     factors = [name for name in run.summary["design"]["levels"] if rows[name].notna().any()]
     groups = list(rows.groupby(factors, sort=False)) if len(rows) else []
+    about_labels = any(score.endswith("same_label") for score in run.summary["analysis"])
+    if len(groups) > _MOST_MATRICES and not about_labels:
+        return []
     return [_matrix(", ".join(map(str, key)), own) for key, own in spread(groups, _MOST_MATRICES)]
 
 

@@ -15,7 +15,7 @@ from basinlab.report.exhibits.likeness import twins
 from basinlab.report.exhibits.oscillations import restless_orbits
 from basinlab.report.exhibits.sheets import Sheet, show_mosaic
 from basinlab.report.page import Picture, Section, Widget, new_figure
-from basinlab.report.words import network_name, twins_or_cells
+from basinlab.report.words import network_name, one_test_set, twins_or_cells
 from basinlab.studies.records import read_text
 from basinlab.studies.run import Run, Shown
 
@@ -32,11 +32,19 @@ def recall(run: Run, shown: list[Shown]) -> Section:
     steerable = spread(shown, _MOST_STEERABLE)
     pictures = [*damage_curves(run, shown[0].measure), _prepared(first_test[-1])]
     pictures += [_gallery(one) for one in first_test if len(one.arrays["attractors"])]
-    pictures += [_basin_sizes(one) for one in spread(shown, _MOST_NETWORKS)]
-    pictures += [_film_strips(one) for one in spread(shown, _MOST_NETWORKS)]
+    # Where not all fit, twins on one test set can be compared, and a spread of others cannot.
+    few = len(shown) <= _MOST_NETWORKS
+    last_test = shown if few else twins_or_cells(one_test_set(shown), _MOST_NETWORKS)
+    shared = [one for one in (shown if few else first_test) if _shares_a_basin(one)]
+    pictures += [*map(_basin_sizes, shared), *map(_film_strips, last_test)]
     pictures += restless_orbits(run, first_test)
     pictures += confusion_matrices(run) + twins(run, first_test)
     return Section("Attractors", pictures, [_basin_widget(steerable), _orbit_widget(steerable)])
+
+
+def _shares_a_basin(one: Shown) -> bool:
+    """If every start has an attractor to itself, a chart of the basins' sizes is a flat bar."""
+    return len(np.unique(one.arrays["basins"])) < len(one.arrays["basins"])
 
 
 def _whose(one: Shown) -> str:
@@ -134,12 +142,12 @@ def _basin_widget(shown: list[Shown]) -> Widget:
                 f"squared error {fact['mse']:.4f}. The small ones are the starts that reach it."
             )
             items.append(
-                {"name": f"{index + 1}: {fact['starts']} starts", "text": text}
+                {"name": f"{index + 1}: {counted(fact['starts'], 'start')}", "text": text}
                 | {"tile": sheet.add(image), "members": tiles[basins == index].tolist()}
             )
         if (lost := tiles[basins < 0]).size:
             text = "These starts reached no attractor within the steps allowed."
-            name = f"none: {lost.size} starts"
+            name = f"none: {counted(lost.size, 'start')}"
             items.append({"name": name, "text": text, "tile": None, "members": lost.tolist()})
         networks.append({"name": network_name(one, with_test=True), "items": items})
     data = {"sheet": sheet.packed(), "names": names, "networks": networks}
