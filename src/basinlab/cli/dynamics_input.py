@@ -28,9 +28,9 @@ class Subject:
         model = self.settings["model"]
         lines = [f"Model: {self.name} ({model['kind']}, state of {model['states']:,})"]
         if "nonlinearity" in model:
-            assumed = " (assumed: the file does not say; see --nonlinearity)"
-            lines += [f"Nonlinearity: {model['nonlinearity']}"]
-            lines[-1] += assumed * model["nonlinearity_assumed"]
+            doubt = " (assumed: the file does not say; see --nonlinearity)"
+            doubt = doubt if model["nonlinearity_assumed"] else ""
+            lines += [f"Nonlinearity: {model['nonlinearity']}{doubt}"]
         if unused := model.get("unused"):
             lines += [f"Not used: {some(unused)}. The input goes straight to the recurrent layer."]
         for index, values in enumerate(self.settings["inputs"]):

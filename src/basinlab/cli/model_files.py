@@ -39,12 +39,11 @@ def read_model(path: Path, nonlinearity: str | None, prefix: str | None) -> tupl
         model |= {"nonlinearity": chosen, "nonlinearity_assumed": nonlinearity is None}
     elif nonlinearity:
         raise InputError(f"--nonlinearity is for an nn.RNN, but {path} holds an nn.{stack.kind}.")
-    recurrent = (name.rpartition(".")[0] for name in weights if "weight_hh" in name)
+    modules = {name: name.rpartition(".")[0] for name in weights}
+    recurrent = (module for name, module in modules.items() if "weight_hh" in name)
     used = next(recurrent) if prefix is None else prefix.rstrip(".")
-    others = (
-        name.rpartition(".")[0] or name for name in weights if name.rpartition(".")[0] != used
-    )
-    return step, model | {"unused": [name for name in dict.fromkeys(others) if "optim" not in name]}
+    others = dict.fromkeys(module or name for name, module in modules.items() if module != used)
+    return step, model | {"unused": [name for name in others if "optim" not in name]}
 
 
 def _read_network(path: Path) -> tuple[Any, dict]:

@@ -34,9 +34,9 @@ def read_scores(
     table, notes = _without_excluded(table, [*keys, *long_only])
     if subject and within and (wide or not any(name in table for name in long_only)):
         others = [name for name in table if name not in keys]
-        columns = _matching(wide, others) if wide else list(condition_columns(others, dv, within))
         if not others:
             raise InputError(f"'{path}' has no named column of scores. Give it one row of header.")
+        columns = _matching(wide, others) if wide else list(condition_columns(others, dv, within))
         if not columns:
             raise InputError(
                 f"'{path}' has no column '{dv}' or '{within[0]}'. If it has a column for each "

@@ -67,7 +67,6 @@ class JaxMap(Map):
         if self.has_single:
             program, numbers = self._single
             twin._single = program, [jax.device_put(input.astype(np.float32)), *numbers[1:]]
-        twin._input = input
         return twin
 
     def _trace(self, dtype: Any) -> tuple:
@@ -134,12 +133,11 @@ class JaxMap(Map):
         large = 512 if self._cost > COSTLY else max(2048, 2**14 // self.width)
         if tangents > 4:
             large = min(large, 2**17 // self.width)
-        large, usual, *smaller = (
+        large, usual, few, fewer, alone = (
             1 << max(1, rows if tangents <= 4 else 8 * rows // tangents).bit_length() - 1
             for rows in (max(large, 128), 128, 32, 8, 1)
         )
-        if self._cost <= COSTLY:
-            smaller = smaller[1:2]
+        smaller = (few, fewer, alone) if self._cost > COSTLY else (fewer,)
         first = 0
         while first < max(count, 1):
             left = count - first

@@ -29,6 +29,10 @@ class _Orbits:
     moving: np.ndarray  # the last of its steps that was too long to count as settled
     sizes: np.ndarray
 
+    @property
+    def unsettled(self) -> np.ndarray:
+        return self.gaps > 1e-9 * self.sizes
+
     def keep(self, mask: np.ndarray) -> None:
         if not mask.all():
             kept = np.flatnonzero(mask)
@@ -143,7 +147,7 @@ class Settler:
 
     def _wandering(self, orbits: _Orbits) -> np.ndarray:
         """Orbits that keep moving and turn back on themselves, unlike a slow drift."""
-        return (orbits.paths > 2 * orbits.travels) & (orbits.gaps > 1e-9 * orbits.sizes)
+        return (orbits.paths > 2 * orbits.travels) & orbits.unsettled
 
     def _examine(self, orbits: _Orbits) -> None:
         steps = max(8192, self._time) if self.map.cheap else max(1024, self._time)
@@ -168,10 +172,10 @@ class Settler:
         """One visit to a cloud may be a transient passing by, so two in a row are required."""
         if not self.clouds:
             return
-        holder = self._holders(orbits.states, orbits.gaps > 1e-9 * orbits.sizes)
+        holder = self._holders(orbits.states, orbits.unsettled)
         if self._time == self.max_steps:
             # A cloud holds most of its attractor, not all, so the last miss is worth a second look.
-            missed = np.flatnonzero((holder < 0) & (orbits.gaps > 1e-9 * orbits.sizes))
+            missed = np.flatnonzero((holder < 0) & orbits.unsettled)
             states, stride = orbits.states[missed], max(1, self._time // 67)
             for _ in range(3):
                 states = self.map.iterate(states, stride)

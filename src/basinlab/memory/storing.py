@@ -1,5 +1,6 @@
 """`store`: from images to a network whose attractors they are."""
 
+import os
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -72,6 +73,6 @@ def not_stored(memory: Memory, images: ImageSet) -> list[str]:
 
 
 def _as_image_set(images: Any) -> ImageSet:
-    if isinstance(images, str) or hasattr(images, "__fspath__"):
+    if isinstance(images, str | os.PathLike):
         return load_images(images)
     return load_images(as_numbers(images))

@@ -15,7 +15,6 @@ from basinlab.studies.run import Run
 
 _COLUMNS = 3
 _MOST_PANELS = 12
-_BARS = "Means with 95% intervals"
 Panel = tuple[str, str, dict[str, Any]]  # a score, its words, and a profile of its analysis
 
 
@@ -62,7 +61,7 @@ def _explained(run: Run, what: str, profile: dict[str, Any]) -> str:
     rest = [name for name in design["within"] + design["between"] if name not in shown]
     over = f", averaged over {listed(rest)}" if rest else ""
     dots = "; faint dots are replicates" if profile["replicates"] else ""
-    return f"{what}, by {listed(shown)}{over}. {_BARS}{dots}."
+    return f"{what}, by {listed(shown)}{over}. Means with 95% intervals{dots}."
 
 
 def _alone(run: Run, panel: Panel) -> Picture:

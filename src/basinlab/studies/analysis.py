@@ -12,7 +12,7 @@ import pandas as pd
 from basinlab import stats
 from basinlab.errors import InputError
 from basinlab.stats import formats
-from basinlab.stats.effects import t_critical
+from basinlab.stats.effects import t_critical_of_sum
 from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Level, Study
 
 MOST_PAIRED_CELLS = 8  # by default, no table of more than 28 pairs
@@ -114,9 +114,7 @@ def _mean_of_groups(groups: list[list[float]]) -> dict[str, float]:
     sizes, margin = np.array([len(group) for group in groups]), np.nan
     if groups and sizes.min() > 1:
         shares = np.array([np.var(group, ddof=1) for group in groups]) / sizes / len(groups) ** 2
-        margin = 0.0
-        if total := shares.sum():
-            margin = total**0.5 * t_critical(1 / np.sum((shares / total) ** 2 / (sizes - 1)))
+        margin = shares.sum() ** 0.5 * t_critical_of_sum(shares, sizes) if shares.any() else 0.0
     return {"mean": mean, "low": mean - margin, "high": mean + margin}
 
 

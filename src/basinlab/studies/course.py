@@ -36,7 +36,6 @@ class Step(NamedTuple):
     stream: str
     trained: Trained
     problem: str  # why the replicate must be excluded, if it must
-    loss: str | None  # if the stage trains
     hit_limit: bool  # without meeting the stage's `until`
 
 
@@ -142,8 +141,8 @@ class Course:
                 problem = f"{FAILED}: the loss or weights turned NaN or infinite in stage {name}"
             elif not stage.passed(trained.network, task, entrant):
                 problem = f"did not pass stage {name}"
-            loss, hit_limit = getattr(stage, "loss", None), stage.hit_limit(trained, task, entrant)
-            steps = (*history.steps, Step(name, stream, trained, problem, loss, hit_limit))
+            hit_limit = stage.hit_limit(trained, task, entrant)
+            steps = (*history.steps, Step(name, stream, trained, problem, hit_limit))
             self._done.setdefault(leg, []).append(History(history.seeds, history.first, steps))
 
 

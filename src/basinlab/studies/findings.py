@@ -27,7 +27,7 @@ def answer(
         return _tally(claims) if claims else ""
     tests: dict[tuple[str, int], list[str]] = defaultdict(list)
     for row in rows:
-        sign = int(math.copysign(row["p_trusted"] < alpha, row["estimate"]))
+        sign = int(math.copysign(1, row["estimate"])) if row["p_trusted"] < alpha else 0
         tests[row["arm"], sign] += row["where"].values()
     arms: dict[tuple[int, str], list[str]] = defaultdict(list)
     test_sets = {name for row in rows for name in row["where"].values()}

@@ -10,11 +10,12 @@ import numpy as np
 
 from basinlab.common.examples import Examples
 from basinlab.networks.storage import to_bytes
-from basinlab.studies.course import FAILED, Course, History, Step, legs
+from basinlab.studies.course import FAILED, Course, History, legs
 from basinlab.studies.measures.base import Measure, Trial
 from basinlab.studies.plan import Piece
 from basinlab.studies.records import Exhibit, NetworkRecord, PieceRecord
 from basinlab.studies.spec import Study
+from basinlab.studies.stages import Train
 
 REPLICATES_ON_SHOW = 3  # the report pictures the first of these that was not excluded
 CURVE_POINTS = 100
@@ -90,15 +91,17 @@ def _record(
                 cell.code.get(f"measures.{name}"),
                 _last_loss(cell.study, then),
             )
-            _measure(record, name, measure, test, trial, then.steps if measure.track else ())
+            _measure(record, name, measure, test, trial)
+            if measure.track:
+                _track(record, measure, test, trial, cell.study, then)
     return record
 
 
 def _last_loss(study: Study, history: History) -> str:
     """A network that has not trained is read like those that it is compared with."""
-    own = [step.loss for step in reversed(history.steps)]
-    others = [getattr(stage, "loss", None) for stage in study.stages.values()]
-    return next(filter(None, own + others), "squared_error")
+    own = [study.stages[step.stage] for step in reversed(history.steps)]
+    losses = (stage.loss for stage in [*own, *study.stages.values()] if isinstance(stage, Train))
+    return next(losses, "squared_error")
 
 
 def _entering(history: History) -> dict[str, Any]:
@@ -114,12 +117,7 @@ def _at_moment(history: History, measure: Measure) -> History:
 
 
 def _measure(
-    record: NetworkRecord,
-    name: str,
-    measure: Measure,
-    test: str | None,
-    trial: Trial,
-    tracked: tuple[Step, ...],
+    record: NetworkRecord, name: str, measure: Measure, test: str | None, trial: Trial
 ) -> None:
     """With no test set of the study's, the scores stand in the rows of all of them."""
     taken = measure.take(trial)
@@ -130,9 +128,20 @@ def _measure(
         record.add_rows(measure.prefix + table, test, rows)
     for kind, arrays in taken.exhibits.items():
         record.exhibits.append(Exhibit(kind, name, test, arrays))
-    for step in tracked:
+
+
+def _track(
+    record: NetworkRecord,
+    measure: Measure,
+    test: str | None,
+    trial: Trial,
+    study: Study,
+    history: History,
+) -> None:
+    for count, step in enumerate(history.steps, 1):
+        loss = _last_loss(study, replace(history, steps=history.steps[:count]))
         for epoch, network in step.trained.checkpoints.items():
-            earlier = replace(trial, network=network, on_show=False, loss=step.loss or trial.loss)
+            earlier = replace(trial, network=network, on_show=False, loss=loss)
             values = measure.take(earlier).scores
             rows = [
                 {"stage": step.stream, "epoch": epoch, "score": measure.prefix + score}

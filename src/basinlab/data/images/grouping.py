@@ -83,9 +83,8 @@ def _equal_pairs(keys: Iterable[Hashable]) -> list[tuple[int, int]]:
 def _connected(total: int, links: list[tuple[int, int]]) -> list[list[int]]:
     ends = tuple(np.array(links, np.int32).reshape(-1, 2).T)
     graph = scipy.sparse.coo_array((np.ones(len(links)), ends), shape=(total, total))
+    _, components = scipy.sparse.csgraph.connected_components(graph, directed=False)
     groups = defaultdict(list)
-    for index, group in enumerate(
-        scipy.sparse.csgraph.connected_components(graph, directed=False)[1].tolist()
-    ):
+    for index, group in enumerate(components.tolist()):
         groups[group].append(index)
     return list(groups.values())
