@@ -180,3 +180,30 @@ def test_a_family_may_change_one_shared_object():
     fold = 2**0.5 - np.arctanh(0.5**0.5)
     assert [event.value for event in found.bifurcations] == pytest.approx([-fold, fold], abs=1e-6)
     assert [len(census.attractors) for census in found.censuses] == [1, 2, 2, 2, 1]
+
+
+@pytest.mark.parametrize(("slope", "steeper"), [(0.5, 1.5), (0.98, 1.02), (0.999, 1.2)])
+def test_a_kink_is_no_fold_however_slow_the_map(slope, steeper):
+    def kinked(x, bias):
+        return slope * x + (steeper - slope) * jax.nn.relu(x) + bias
+
+    sweep = bl.sweep(kinked, [[-1.0]], [-0.003, 0.001, 0.002])
+    assert events(sweep) == [("border_collision", 0)]
+    assert sweep.values_with("diverged").tolist() == [0.001, 0.002]
+    assert "Starts diverged at parameter = 0.001" in repr(sweep)
+
+
+def test_a_slow_fold_is_no_kink():
+    sweep = bl.sweep(lambda x, b: x + 0.01 * (jnp.tanh(2 * x + b) - x), [[1.0]], [0, -0.4, -0.8])
+    assert events(sweep) == [("fold", np.arctanh(0.5**0.5) - 2**0.5)]
+
+
+def test_a_fold_is_located_in_few_tries():
+    tried = set()
+
+    def family(bias):
+        tried.add(bias)
+        return bl.from_numpy(lambda x: np.tanh(2 * x + bias))
+
+    assert len(bl.sweep(family, [[1.0]], [-0.5, -0.6]).bifurcations) == 1
+    assert len(tried) < 25  # halving the interval takes over 33

@@ -130,10 +130,15 @@ def test_refusals(call, message):
         call()
 
 
-def test_the_order_of_equally_wide_arguments_is_never_guessed():
-    def leaky(x, r):
-        return torch.tanh(x + 2 * r)
-
+@pytest.mark.parametrize(
+    "leaky",
+    [
+        lambda x, r: torch.tanh(x + 2 * r),
+        lambda x, u: torch.tanh(x + 2 * u),
+        lambda u, x: torch.tanh(u + 2 * x),
+    ],
+)
+def test_the_order_of_equally_wide_arguments_is_never_guessed(leaky):
     starts = np.random.default_rng(0).uniform(-1, 1, (200, 2))
     with pytest.raises(bl.InputError, match="which comes first"):
         bl.fixed_points(bl.from_torch(leaky, [0, 0]), starts)
@@ -148,3 +153,29 @@ def test_usual_slips_are_explained():
         bl.starts_from(nn.LSTM(2, 3)(torch.ones(5, 4, 2)))
     states = [nn.RNNCell(2, 3)(torch.ones(2)) for _ in range(4)]
     assert bl.starts_from(states, 7).shape == (7, 3)
+
+
+def test_a_state_may_be_called_u():
+    step = bl.from_torch(lambda u, stim: torch.tanh(2 * u + stim), [0, 0])
+    assert len(bl.fixed_points(step, np.random.default_rng(0).uniform(-1, 1, (200, 2)))) == 9
+
+
+def test_a_parametrised_layer_that_has_run():
+    torch.manual_seed(0)
+    module = nn.utils.parametrizations.orthogonal(nn.RNN(2, 3), "weight_hh_l0")
+    states = module(torch.tensor(INPUT).float().expand(2, 2))[0].detach().numpy()
+    assert bl.from_torch(module, INPUT)(states[0]) == pytest.approx(states[1], abs=1e-6)
+
+
+def test_steps_under_several_inputs_stay_apart():
+    torch.manual_seed(0)
+    module, starts = nn.GRU(2, 12), np.zeros((2, 12))
+    step = bl.from_torch(module)
+    found = [bl.fixed_points(step.under(sign * INPUT), starts) for sign in (1, -1)]
+    for sign, one in zip((1, -1), found, strict=True):
+        point = torch.tensor(one.points[0])
+        assert (torch_step(module, point, sign * INPUT) - point).abs().max() < 1e-11
+        slopes = torch.autograd.functional.jacobian(
+            lambda state, sign=sign: torch_step(module, state, sign * INPUT), point
+        )
+        assert one.jacobians[0] == pytest.approx(slopes.numpy(), abs=1e-12)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from basinlab import dynamics
-from basinlab.cli.model_files import read_model
+from basinlab.cli.model_files import TORCH_FILES, read_model
 from basinlab.common.wording import some
 from basinlab.data import archives
 from basinlab.dynamics.checks import as_input, as_starts
@@ -115,6 +115,8 @@ def _read_starts(path: Path, model: dict) -> np.ndarray:
 
 
 def _read_array(path: Path) -> np.ndarray:
+    if path.suffix.lower() in TORCH_FILES:
+        raise InputError(f"--starts cannot read {path}. Save the tensor with numpy.save.")
     if path.suffix.lower() not in archives.EXTENSIONS:
         from basinlab.data.matrices import read_matrix  # pandas is slow to import
 

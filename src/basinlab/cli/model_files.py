@@ -28,15 +28,18 @@ def read_model(path: Path, nonlinearity: str | None, prefix: str | None) -> tupl
         if nonlinearity or prefix:
             raise InputError(f"{path} describes itself. Drop --nonlinearity and --prefix.")
         return _read_network(path)
-    weights = _read_torch(path) if path.suffix.lower() in TORCH_FILES else _read_safetensors(path)
-    chosen = (nonlinearity or "tanh").lower()
+    is_torch = path.suffix.lower() in TORCH_FILES
+    content = _read_torch(path) if is_torch else _read_safetensors(path)
+    weights = {name: value for name, value in content.items() if not isinstance(value, str)}
+    stated = nonlinearity or _stated_nonlinearity(content)
+    chosen = (stated or "tanh").lower()
     step: Any = dynamics.from_state_dict(weights, nonlinearity=chosen, prefix=prefix)
     stack = step.function
     layers = f"{len(stack.layers)}-layer " * (len(stack.layers) > 1)
     kind = f"{layers}PyTorch {stack.kind}"
     model = {"kind": kind, "states": step.n_states, "inputs": step.n_inputs}
     if stack.kind == "RNN":
-        model |= {"nonlinearity": chosen, "nonlinearity_assumed": nonlinearity is None}
+        model |= {"nonlinearity": chosen, "nonlinearity_assumed": stated is None}
     elif nonlinearity:
         raise InputError(f"--nonlinearity is for an nn.RNN, but {path} holds an nn.{stack.kind}.")
     modules = {name: name.rpartition(".")[0] for name in weights}
@@ -44,6 +47,16 @@ def read_model(path: Path, nonlinearity: str | None, prefix: str | None) -> tupl
     used = next(recurrent) if prefix is None else prefix.rstrip(".")
     others = dict.fromkeys(module or name for name, module in modules.items() if module != used)
     return step, model | {"unused": [name for name in others if "optim" not in name]}
+
+
+def _stated_nonlinearity(content: dict) -> str | None:
+    """A checkpoint may keep the model's arguments beside its weights."""
+    stated = {
+        value.lower()
+        for name, value in content.items()
+        if name.rpartition(".")[2] == "nonlinearity" and isinstance(value, str)
+    }
+    return stated.pop() if stated in ({"tanh"}, {"relu"}) else None
 
 
 def _read_network(path: Path) -> tuple[Any, dict]:
@@ -86,8 +99,9 @@ def _read_torch(path: Path) -> dict:
 
     def flat(value: Any, name: str) -> dict:
         # A checkpoint keeps the state dict under a key, beside the optimiser's state.
+        value = vars(value) if isinstance(value, argparse.Namespace) else value
         if not isinstance(value, Mapping):
-            return {name: value} if torch.is_tensor(value) else {}
+            return {name: value} if torch.is_tensor(value) or isinstance(value, str) else {}
         parts = [flat(item, f"{name}.{key}".lstrip(".")) for key, item in value.items()]
         return {key: tensor for part in parts for key, tensor in part.items()}
 

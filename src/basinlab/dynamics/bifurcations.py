@@ -48,51 +48,74 @@ def locate(
     """What happens to the cycle through `state`, and to its doublings, between two values."""
     if period > LONGEST_PERIOD:
         return []
-    value, stride, streak = begin, end - begin, 0
+    if (last := _last_stable(family, begin, end, state, period)) is None:
+        return []
+    value, state, eigenvalue = last
+    kind, angle = _kind(eigenvalue), abs(float(np.angle(eigenvalue)))
+    map = family(value)
+    lap = map.orbits(state[None], period - 1)[0]
+    aside, half = 1e-3 * (end - begin), period // 2
+    if kind == "fold" and period % 2 == 0 and largest(lap[half] - state) < 1e-3 * map.size(state):
+        # The cycle has shrunk onto one of half its period. That one crosses -1 cleanly, so it
+        # gives the value far more exactly.
+        shorter = value + aside
+        root = _continued(family(shorter), (state + lap[half]) / 2, half)
+        if root is None:
+            return []
+        back = locate(family, shorter, value - aside, root, half, branch, False)
+        goes_on = (end - shorter) * (end - begin) > 0
+        return back + (locate(family, shorter, end, root, half, branch) if goes_on else [])
+    if _came_unannounced(family(value - aside), state, period, 1 - abs(eigenvalue)):
+        kind = "border_collision"
+    elif kind == "fold" and _continued(family(value + aside), state, period) is not None:
+        kind = "branch_point"
+    found = Bifurcation(kind, value, lap, branch, angle)
+    doubled = cascade and kind == "period_doubling"
+    return [found, *(_beyond(family, value, end, state, 2 * period, branch) if doubled else [])]
+
+
+def _last_stable(
+    family: Callable[[float], Map], begin: float, end: float, state: np.ndarray, period: int
+) -> tuple[float, np.ndarray, complex] | None:
+    """The value, state and eigenvalue at which the cycle is lost, if it is before `end`."""
+    value, stride, streak = begin, abs(end - begin), 0
     eigenvalue = _leading(family(begin), state, period)
     if not abs(eigenvalue) < 1 + solvers.NEUTRAL:
-        return []
-    escaped = 30 * (largest(state) + 1)
-    finest = max(1e-10 * abs(end - begin), 4 * np.spacing(max(abs(begin), abs(end))))
+        return None
+    escaped, direction = 30 * (largest(state) + 1), float(np.sign(end - begin))
+    finest = max(1e-10 * stride, 4 * np.spacing(max(abs(begin), abs(end))))
+    passed = [(direction * value, 1 - abs(eigenvalue))]
     for _ in range(400):
-        target = end if abs(stride) >= abs(end - value) else value + stride
+        # Stopping just short of the foreseen end gains two digits at a time; halving gains a bit.
+        length = min(stride, max(0.98 * _distance_left(passed[-3:]), finest))
+        target = end if length >= abs(end - value) else value + direction * length
         map = family(target)
         if continued := stable_near(map, state, period):
             (state, eigenvalue), value, streak = continued, target, streak + 1
             if target == end or map.size(state) > escaped:
-                return []
+                return None
+            passed.append((direction * value, 1 - abs(eigenvalue)))
             stride *= 2 if streak > 2 else 1
-        elif abs(target - value) > finest:
-            stride, streak = (target - value) / 2, 0
+        elif (length := min(length, abs(end - value))) > finest:
+            stride, streak = length / 2, 0
         else:
-            break
-    else:
-        return []
+            return value, state, eigenvalue
+    return None
 
-    kind, angle = _kind(eigenvalue), abs(float(np.angle(eigenvalue)))
-    lap = family(value).orbits(state[None], period - 1)[0]
-    if kind == "fold":
-        if period % 2 == 0 and largest(lap[period // 2] - state) < 1e-3 * map.size(state):
-            # The cycle has shrunk onto one of half its period. That one crosses -1 cleanly, so it
-            # gives the value far more exactly.
-            shorter = value + 1e-3 * (end - begin)
-            root = _continued(family(shorter), (state + lap[period // 2]) / 2, period // 2)
-            if root is None:
-                return []
-            back = locate(
-                family, shorter, value - 1e-3 * (end - begin), root, period // 2, branch, False
-            )
-            return back + (
-                locate(family, shorter, end, root, period // 2, branch)
-                if (end - shorter) * (end - begin) > 0
-                else []
-            )
-        beyond = family(value + 1e-3 * (end - begin))
-        if _continued(beyond, state, period) is not None:
-            kind = "branch_point"
-    found = Bifurcation(kind, value, lap, branch, angle)
-    doubled = cascade and kind == "period_doubling"
-    return [found, *(_beyond(family, value, end, state, 2 * period, branch) if doubled else [])]
+
+def _distance_left(passed: list[tuple[float, float]]) -> float:
+    """Until the margin of stability is zero, given three (value, margin) as it falls.
+
+    The value is a smooth function of the margin, even at a fold, where the reverse is not true.
+    """
+    if len(passed) < 3:
+        return np.inf
+    (first, a), (second, b), (third, c) = passed
+    if not a > b > c:
+        return np.inf
+    early, late = (second - first) / (b - a), (third - second) / (c - b)
+    distance = c * (b * (late - early) / (c - a) - late)
+    return distance if distance > 0 else np.inf
 
 
 def _beyond(
@@ -140,6 +163,14 @@ def _continued(map: Map, state: np.ndarray, period: int) -> np.ndarray | None:
 
 def _leading(map: Map, state: np.ndarray, period: int) -> complex:
     return complex(stability.spectra(map, state[None], period)[0, 0])
+
+
+def _came_unannounced(earlier: Map, state: np.ndarray, period: int, margin: float) -> bool:
+    """Whether a slow cycle ended with its margin of stability intact, not dwindling to zero."""
+    if margin < max(10 * solvers.NEUTRAL, 30 * earlier.noise**0.5):
+        return False
+    before = stable_near(earlier, state, period)
+    return before is not None and 1 - abs(before[1]) < 1.5 * margin
 
 
 def _kind(eigenvalue: complex) -> str:

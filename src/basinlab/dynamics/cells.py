@@ -35,6 +35,15 @@ class Stack:
         cells = [len(layer["weight_hh"]) // 4 for layer in self.layers]
         return outputs + cells if self.kind == "LSTM" else outputs
 
+    @cached_property
+    def traced(self) -> JaxMap:
+        """The weights are a private copy, so one trace serves every call and every input."""
+        n_inputs = self.layers[0]["weight_ih"].shape[1]
+        return JaxMap(self, sum(self.widths), input=np.zeros(n_inputs))
+
+    def __getstate__(self) -> dict:
+        return {name: value for name, value in vars(self).items() if name != "traced"}
+
     def __call__(self, state: Any, input: Any) -> Any:
         parts = jnp.split(state, np.cumsum(self.widths)[:-1], axis=-1)
         outputs, cells = [], []
@@ -61,18 +70,10 @@ class Stack:
 
 
 class StackStep(Step):
-    """Its weights are a private copy, so unlike a user's function it need be traced only once."""
-
-    @cached_property
-    def _traced(self) -> JaxMap:
-        return JaxMap(self._bound, self.n_states or 0)
-
     def as_map(self, width: int) -> Map:
         self._check_width(width)
-        return self._traced.copy()
-
-    def __getstate__(self) -> dict:
-        return {name: value for name, value in vars(self).items() if name != "_traced"}
+        assert isinstance(self.function, Stack) and self.input is not None
+        return self.function.traced.under(self.input)
 
 
 def from_state_dict(
@@ -134,7 +135,10 @@ def _stack(numbered: dict[int, dict[str, np.ndarray]], nonlinearity: str) -> Sta
     for index, layer in enumerate(layers):
         for name in ("weight_ih", "weight_hh"):
             if name not in layer or layer[name].ndim != 2 or not layer[name].size:
-                raise InputError(f"Layer {index} needs a matrix '{name}', but has none.")
+                raise InputError(
+                    f"Layer {index} needs a matrix '{name}', but has none. If it is pruned or "
+                    "parametrised, use basinlab.from_torch(layer) in Python."
+                )
         rows, outputs = layer["weight_hh"].shape
         units = layer["weight_hr"].shape[-1] if "weight_hr" in layer else outputs
         expected = {"bias_ih": (rows,), "bias_hh": (rows,), "weight_hr": (outputs, units)}

@@ -9,7 +9,7 @@ from basinlab.dynamics.maps import largest
 def nearest(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
     """For each query, the index of the nearest point."""
     if points.shape[1] <= 8 and len(points) > 64:
-        return scipy.spatial.KDTree(points).query(queries)[1]
+        return scipy.spatial.KDTree(points, balanced_tree=False).query(queries)[1]
     centre = points.mean(axis=0)
     points = points - centre
     offsets = 0.5 * np.einsum("ij,ij->i", points, points)

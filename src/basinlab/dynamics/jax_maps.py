@@ -53,20 +53,13 @@ class JaxMap(Map):
     def _single(self) -> tuple:
         return self._trace(np.float32)[:2]
 
-    def copy(self) -> "JaxMap":
-        """One that shares the traces, and can be given a scale of its own."""
-        if self.has_single:
-            _ = self._single
-        return copy.copy(self)
-
     def under(self, input: np.ndarray) -> "JaxMap":
         """A copy with another input of the same shape, which needs no new trace."""
-        twin = self.copy()
-        with jax.enable_x64(True):
-            twin.numbers = [jax.device_put(input), *self.numbers[1:]]
+        twin = copy.copy(self)
+        twin.numbers = [input.astype(np.float64), *self.numbers[1:]]
         if self.has_single:
             program, numbers = self._single
-            twin._single = program, [jax.device_put(input.astype(np.float32)), *numbers[1:]]
+            twin._single = program, [input.astype(np.float32), *numbers[1:]]
         return twin
 
     def _trace(self, dtype: Any) -> tuple:

@@ -91,6 +91,8 @@ def newton(map: Map, states: np.ndarray, period: int = 1, iterations: int = 16) 
         move = _newton_moves(map, states[active], error, period)
         length = largest(move)
         states[active] -= move * np.minimum(1, 0.3 * sizes[active] / length)[:, None]
+        if len(active) == 1:
+            continue
         # States that have come much nearer to each other than their last move go on as one.
         order = np.argsort(length)
         active, radii = active[order], 0.3 * np.minimum(length[order], 0.1 * sizes[active[order]])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from basinlab.common.plotting import GREEN, PINK, SKY, VERMILION, axes_or_new, legend_beside
+from basinlab.common.plotting import GREEN, PINK, VERMILION, axes_or_new, legend_beside
 from basinlab.dynamics import drawing
 from basinlab.dynamics.census_results import Attractor, Census, wilson_interval
 from basinlab.dynamics.checks import as_trajectories
@@ -33,6 +33,9 @@ def plot_census(census: Census, ax: Any, trajectories: Any) -> Any:
     if rest := census.attractors[NAMED:]:
         points = view(np.vstack([a.points[-512:] for a in rest]))
         ax.plot(*points, ".", color="0.5", zorder=2, label=f"{len(rest):,} more")
+    for outcome in ("diverged", "unresolved"):
+        if share := getattr(census, outcome).mean():
+            ax.plot([], [], " ", label=f"{outcome}, {share:.1%}")
     view.label(ax)
     legend_beside(ax)
     return ax
@@ -157,7 +160,7 @@ def _paths(trajectories: Any, width: int) -> list[np.ndarray]:
 
 def _draw_paths(ax: Any, view: View, paths: list[np.ndarray]) -> None:
     for path in paths[:256]:
-        ax.plot(*view(path), color=SKY, lw=0.6, alpha=0.5, zorder=1, label="trajectory")
+        ax.plot(*view(path), color="0.65", lw=0.6, alpha=0.5, zorder=1, label="trajectory")
 
 
 def _say(ax: Any, text: str) -> Any:

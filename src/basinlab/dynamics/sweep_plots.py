@@ -46,10 +46,7 @@ def plot_diagram(sweep: Sweep, ax: Any, unit: int | None) -> Any:
                 x = np.concatenate([np.full(len(points), value) for value, points in part])
                 y = view(np.vstack([points for _, points in part]))[0]
                 ax.plot(x, y, ".", ms=size, mew=0, color=colours[branch], rasterized=True)
-        fixed = [one.period == 1 and not one.dimension for _, one in own]
-        heights = view(np.array([one.points[0] for _, one in own]))[0]
-        line = np.where(fixed, heights, np.nan)
-        ax.plot([value for value, _ in own], line, lw=1, color=colours[branch])
+        ax.plot(*_line(sweep, branch, own, view), lw=1, color=colours[branch])
         if branch < NAMED:
             ax.plot([], [], ".", color=colours[branch], label=f"branch {branch}")
     for event in sweep.bifurcations:
@@ -57,9 +54,24 @@ def plot_diagram(sweep: Sweep, ax: Any, unit: int | None) -> Any:
         ax.plot(
             event.value, view(event.point)[0], MARKERS[event.kind], mfc="none", mec="k", label=label
         )
+    for outcome, marker in (("diverged", "x"), ("unresolved", "|")):
+        if len(values := sweep.values_with(outcome)):
+            style = {"transform": ax.get_xaxis_transform(), "clip_on": False, "color": "0.2"}
+            ax.plot(values, np.ones(len(values)), marker, label=f"starts {outcome}", **style)
     ax.set_ylabel(view.names[0])
     legend_beside(ax)
     return ax
+
+
+def _line(sweep: Sweep, branch: int, own: list, view: drawing.View) -> np.ndarray:
+    """Through a branch's fixed points, as far as the bifurcations that end them."""
+    stops = [
+        (value, view(one.points[0])[0] if one.period == 1 and not one.dimension else np.nan)
+        for value, one in own
+    ]
+    ends = (event for event in sweep.bifurcations if (event.branch, event.period) == (branch, 1))
+    stops += [(event.value, view(event.point)[0]) for event in ends]
+    return np.array(sorted(stops)).T
 
 
 def plot_shares(sweep: Sweep, ax: Any) -> Any:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from basinlab.common.typeset import typeset
-from basinlab.common.wording import counted
+from basinlab.common.wording import counted, some
 from basinlab.dynamics.bifurcations import Bifurcation
 from basinlab.dynamics.census_results import Census
 from basinlab.dynamics.storage import Saveable
@@ -43,6 +43,10 @@ class Sweep(Saveable):
         columns = ["value", "branch", "kind", "period", "share", "multiplier", "lyapunov"]
         return pd.DataFrame(rows, columns=columns).astype({"branch": "Int64", "period": "Int64"})
 
+    def values_with(self, outcome: str) -> np.ndarray:
+        """The values at which some starts "diverged", or were "unresolved"."""
+        return self.values[[getattr(census, outcome).any() for census in self.censuses]]
+
     def plot(self, ax: Axes | None = None, *, unit: int | None = None) -> Axes:
         """The bifurcation diagram: one unit, or the first principal component, by branch."""
         from basinlab.dynamics.sweep_plots import plot_diagram
@@ -68,4 +72,10 @@ class Sweep(Saveable):
             for one in self.bifurcations[:30]
         ]
         header = ["kind", self.name, "branch", "period", "at"]
-        return typeset(first_rows(title, header, rows, len(self.bifurcations)), "text")
+        table = first_rows(title, header, rows, len(self.bifurcations))
+        lost = [
+            f"Starts {verb} at {self.name} = {some(f'{value:g}' for value in values)}."
+            for outcome, verb in (("diverged", "diverged"), ("unresolved", "were unresolved"))
+            if len(values := self.values_with(outcome))
+        ]
+        return typeset(replace(table, notes=[*table.notes, *lost]), "text")

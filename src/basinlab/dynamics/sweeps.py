@@ -1,9 +1,10 @@
 """A census at each value of a parameter, an input or a training run."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,7 @@ def sweep(
     branches: list[np.ndarray] = []
     found: list[bifurcations.Bifurcation] = []
     followed: dict[int, Attractor] = {}
+    unused = count()  # numbers for new branches
     for index, value in enumerate(values.tolist()):
         ended, survivors = set(), list[np.ndarray]()
         if locate and index:
@@ -74,7 +76,6 @@ def sweep(
         own = slice(len(starts))
         census = replace(both, labels=both.labels[own], settling_times=both.settling_times[own])
         landings = dict(zip(followed, both.labels[len(starts) :].tolist(), strict=True))
-        unused = 1 + max((int(ids.max(initial=-1)) for ids in branches), default=-1)
         ids = _match(
             followed, {b: n for b, n in landings.items() if b not in ended}, census, unused
         )
@@ -170,7 +171,7 @@ def _locate_all(
     return events, survivors
 
 
-def _match(followed: dict, landings: dict, census: Census, unused: int) -> np.ndarray:
+def _match(followed: dict, landings: dict, census: Census, unused: Iterator[int]) -> np.ndarray:
     """An attractor continues the nearest of those that landed on it, or starts a new branch."""
     ids = np.empty(len(census.attractors), int)
     arrivals: dict[int, list] = {}
@@ -181,8 +182,7 @@ def _match(followed: dict, landings: dict, census: Census, unused: int) -> np.nd
             branch: geometry.distances(followed[branch].points[-64:], attractor.points).mean()
             for branch in arrivals.get(label, [])
         }
-        ids[label] = min(gaps, key=gaps.__getitem__, default=unused)
-        unused += not gaps
+        ids[label] = min(gaps, key=gaps.__getitem__) if gaps else next(unused)
     return ids
 
 

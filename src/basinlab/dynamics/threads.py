@@ -14,8 +14,7 @@ _NAME = "basinlab-dynamics"
 
 def each(function: Callable, items: Sequence) -> list:
     """`function` of every item, in order. A call from inside another stays on its own thread."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(len(items), cores or 1, 8)
+    workers = min(len(items), _cores(), 8)
     if workers < 2 or threading.current_thread().name.startswith(_NAME):
         return [function(item) for item in items]
     with ThreadPoolExecutor(workers, _NAME) as pool:
@@ -25,6 +24,11 @@ def each(function: Callable, items: Sequence) -> list:
 def quiet_blas(width: int) -> AbstractContextManager:
     """Between small products, NumPy's idle threads spin and take the cores from JAX."""
     return _controller().limit(limits=1, user_api="blas") if width <= 512 else nullcontext()
+
+
+@cache
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

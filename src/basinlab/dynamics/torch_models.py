@@ -23,7 +23,12 @@ except ModuleNotFoundError as error:
 
 BUILT_IN = ("RNN", "GRU", "LSTM", "RNNCell", "GRUCell", "LSTMCell")
 STATE_NAMES = {"h", "hx", "h0", "h_prev", "h_t", "hidden", "hidden_state", "state", "states"}
-INPUT_NAMES = {"u", "u_t", "inp", "input", "inputs", "stimulus"}
+# `u` and `x` are in neither: each is the state in some fields, and the input in others.
+INPUT_NAMES = {"inp", "input", "inputs", "stim", "stimulus"}
+_ADVICE = (
+    "Give from_torch one time step, not a whole model: the nn.RNN, nn.GRU or nn.LSTM inside it, or "
+    "a function such as lambda state, input: cell(input, state)[1], with the input as input=."
+)
 
 
 def from_torch(module: Any, input: Any = None) -> Step:
@@ -38,6 +43,7 @@ def from_torch(module: Any, input: Any = None) -> Step:
             f"from_torch needs a module or a function, but got a {type(module).__name__}. "
             "For a state dict, use basinlab.dynamics.from_state_dict."
         )
+    module = getattr(module, "_orig_mod", module)  # what torch.compile wraps
     forward = getattr(type(module), "forward", None)
     if any(forward is getattr(torch.nn, name).forward for name in BUILT_IN):
         # Attributes, unlike the state dict, hold what parametrisations and pruning compute.
@@ -122,12 +128,14 @@ def _batched(function: Callable, width: int, square: bool) -> Callable:
     else:
         raise InputError(
             f"The PyTorch step failed on a state of shape ({width},), the width of the starts: "
-            f"{failures[0]}. It must map a state (and the input, if one is given) to the next "
-            "state; if your model wraps an nn.RNN, nn.GRU or nn.LSTM, pass that layer."
+            f"{failures[0]}. {_ADVICE}"
         ) from failures[0]
     if square:
         shape = tuple(first.shape) if torch.is_tensor(first) else f"a {type(first).__name__}"
-        check_next_state((width,) if shape == (1, width) else shape, np.float64, width)
+        try:
+            check_next_state((width,) if shape == (1, width) else shape, np.float64, width)
+        except InputError as error:
+            raise InputError(f"{error} {_ADVICE}") from None
 
     def row_by_row(states: Any) -> Any:
         return torch.stack([single(state) for state in states])
@@ -190,7 +198,9 @@ def _evaluating() -> Iterator[None]:
 def _private_copy(module: Any) -> Any:
     # deepcopy refuses tensors that are part of a graph, such as a stored hidden state.
     held = [value for part in module.modules() for value in vars(part).values()]
-    memo = {id(value): value.detach().clone() for value in held if torch.is_tensor(value)}
+    held += [item for value in held if isinstance(value, list | tuple) for item in value]
+    computed = (value for value in held if torch.is_tensor(value) and not value.is_leaf)
+    memo = {id(value): value.detach().clone() for value in computed}
     return copy.deepcopy(module, memo).cpu().double().eval().requires_grad_(False)
 
 
