@@ -48,6 +48,10 @@ def unequal_variances(random, frame):
     return normal(random, frame) * np.where(frame["g"] == 0, 4, 1)
 
 
+def mildly_unequal(random, frame):
+    return normal(random, frame) * np.where(frame["g"] == 0, 2, 1)
+
+
 def other_effects(random, frame):
     return normal(random, frame) + 5 * frame["g"] + 3 * (frame["g"] - 1) * (frame["a"] - 0.5)
 
@@ -61,6 +65,7 @@ SCENARIOS = [
     (all_or_none, (16, 16, 16)),
     (skewed, (10, 14, 7)),
     (unequal_variances, (8, 20, 20)),
+    (mildly_unequal, (6, 18, 18)),
     (other_effects, (10, 14, 7)),
 ]
 

@@ -115,6 +115,7 @@ def test_power_reads_a_run_and_leaves_out_excluded_rows(invoke, answer, study, d
     [
         ("id,y_a,y_b\n1,1,2\n2,3,5\n3,2,2\nM,2,3\nSD,1,1.7\n", "looks like a summary"),
         ("id,y_a,y_b,y_mean\n1,1,2,1.5\n2,3,5,4\n3,2,2,2\n", "or a summary of the others"),
+        ("id,y_a,y_b,y_diff\n1,1,2,1\n2,3,5,2\n3,2,2,0\n", "or a summary of the others"),
     ],
 )
 def test_summary_rows_and_columns_never_pass_for_data(invoke, tmp_path, text, message):
@@ -135,3 +136,13 @@ def test_output_survives_a_stream_that_is_not_utf8(command, tmp_path):
     options = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "utf-8"}
     done = command("anova", tmp_path / "t.csv", "--dv=y", "--between=g", "--format=apa", **options)
     assert "ηp²" in done.stdout
+
+
+@pytest.mark.parametrize(("yes", "no"), [("TRUE", "FALSE"), ("1", "0"), ("Yes", "")])
+def test_rows_marked_as_excluded_or_failed_are_left_out(answer, tmp_path, yes, no):
+    rows = ["a,1", "a,2", "a,#DIV/0!", "NA,4", "NA,6"]
+    lines = ["g,y,excluded", *(f"{row},{no}" for row in rows), f"a,90,{yes}"]
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    found = answer("anova", tmp_path / "t.csv", "--dv=y", "--between=g")
+    assert found["table"][0]["F"] == pytest.approx(3.5**2 / 1.25)
+    assert any("'NA' is a level" in note for note in found["notes"])

@@ -92,3 +92,25 @@ def test_false_positives_stay_at_alpha(study, design, kind):
     assert rates["p_trusted"] == pytest.approx(0.05, abs=0.022)  # three standard errors
     if kind != "ceiling":
         assert rates["p"] > 0.075  # the scenario does mislead the plain F test
+
+
+@pytest.mark.parametrize(("size", "differing"), [(5, 5), (5, 4), (6, 3)])
+def test_a_group_of_ties_adds_no_evidence(size, differing):
+    gains = np.zeros(2 * size)
+    gains[:differing] = np.linspace(0.4, 0.5, differing)
+    wide = pd.DataFrame({"id": range(2 * size), "y_new": 1, "y_old": 1 - gains})
+    frame = stats.from_wide(wide.assign(group=wide["id"] // size), "y", "id", "arm", "group")
+    contrast = stats.anova(frame, "y", "id", "arm", "group").contrast(GAIN)
+    assert (contrast.trust, contrast.p_trusted) == ("permutation", 2 / 2**differing)
+
+
+def test_a_small_group_that_varies_more_gives_no_excess_of_false_positives():
+    random, frame = np.random.default_rng(0), pd.DataFrame({"small": np.arange(24) < 6})
+    tests = []
+    for seed in range(1000):
+        frame["y"] = random.normal(size=24) * np.where(frame["small"], 2, 1)
+        row = stats.anova(frame, "y", between="small", resamples=256, seed=seed).effect("small")
+        tests.append([row["p"], row["p_trusted"]])
+    plain, trusted = (np.array(tests) <= 0.05).mean(axis=0)
+    assert plain > 0.12
+    assert trusted < 0.08  # resting on Bartlett's test alone gives 0.125

@@ -63,12 +63,12 @@ def _without_excluded(table: pd.DataFrame, used: Sequence[str]) -> tuple[pd.Data
     """A run marks the replicates that failed a stage's criterion, and its report omits them."""
     if "excluded" not in table or "excluded" in used:
         return table, []
-    marked = table["excluded"].str.lower() == "true"
+    marked = table["excluded"].str.lower().isin(["true", "yes", "1"])
     if not marked.any():
         return table, []
     if marked.all():
-        raise InputError("Every row has 'excluded' set to True, so there is nothing to analyse.")
-    note = f"Left out {marked.sum():,} of {len(table):,} rows, in which 'excluded' is True."
+        raise InputError("Every row is marked as 'excluded', so there is nothing to analyse.")
+    note = f"Left out {marked.sum():,} of {len(table):,} rows, marked as 'excluded'."
     return table[~marked].copy(), [note]
 
 

@@ -29,7 +29,10 @@ def read_matrix(path: Path) -> np.ndarray:
         used[0] = False  # row names, as pandas and R write them
     columns = []
     for position in np.flatnonzero(used):
-        column = pd.Series(grid[first:, position], row_numbers[first:], name=position + 1)
+        heading = grid[first - 1, position] if first else ""
+        column = pd.Series(
+            grid[first:, position], row_numbers[first:], name=heading or position + 1
+        )
         column.attrs = cells.attrs
         try:
             columns.append(to_numbers(column))

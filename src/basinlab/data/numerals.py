@@ -9,6 +9,7 @@ import pandas as pd
 from basinlab.errors import InputError
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null", "."}
+MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a formula that failed
 _FIX = "State the decimal mark (--decimal), or save the numbers with points and no grouping."
 _THOUSANDS = {".": ",", ",": "."}
 _NUMERAL = {

@@ -10,6 +10,7 @@ from basinlab.stats.sample import Sample
 
 PILED_SHARE, PILED_COUNT = 0.2, 4
 VARIANCE_RATIO, VARIANCE_ALPHA = 4, 0.01
+UNDERSTATED = 1.1
 SKEW, KURTOSIS = 2, 7
 
 
@@ -64,6 +65,8 @@ def doubt(
     dimensions = residuals.shape[1] * epsilon
     if _variances_differ(squares, sample.sizes - 1, dimensions):
         return "the groups' variances differ widely"
+    if _pooling_understates(squares, sample.sizes):
+        return "the smaller groups vary more"
     variance = lengths.mean()
     lengths /= variance
     if residuals.shape[1] == 1 and abs(np.mean(residuals[:, 0] * lengths)) > SKEW * variance**0.5:
@@ -72,6 +75,16 @@ def doubt(
     if 3 * np.mean(lengths**2) / (1 + 2 / dimensions) > KURTOSIS:
         return "the residuals have outliers or heavy tails"
     return ""
+
+
+def _pooling_understates(squares: np.ndarray, sizes: np.ndarray) -> bool:
+    """Small groups weigh most in a mean of means, and least in its pooled error.
+
+    That misleads F long before Bartlett's test can tell, so no evidence is asked for.
+    """
+    squares, sizes = squares[sizes > 1], sizes[sizes > 1]
+    own = np.average(squares / (sizes - 1), weights=1 / sizes)
+    return bool(own > UNDERSTATED * squares.sum() / (sizes - 1).sum())
 
 
 def _variances_differ(squares: np.ndarray, df: np.ndarray, dimensions: float) -> bool:

@@ -11,6 +11,7 @@ from basinlab.stats.design import Factor
 
 MAX_LEVELS = 2_000
 PROBED_ROWS = 600
+MISSING_LEVELS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan"}
 SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 # These are also people's initials, so they count only below subjects that are numbered.
 SHORT_SUMMARIES = {"m", "sd", "se", "sem", "n", "avg", "std", "stdev", "median", "min", "max"}
@@ -95,6 +96,11 @@ def read_factor(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, Factor
         unified = _unify_spelling(str(column.name), levels, notes)
         if unified != levels:
             codes, levels = _merge(codes, unified)
+        notes += [
+            f"In '{column.name}', '{level}' is a level. If it means missing, delete those rows."
+            for level in levels
+            if level in MISSING_LEVELS
+        ]
     if len(levels) < 2:
         raise InputError(
             f"The factor '{column.name}' has only one level, '{levels[0]}', "

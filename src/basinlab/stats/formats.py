@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -137,8 +138,9 @@ def display(frame: pd.DataFrame) -> Display:
         title, first, columns = "Estimated marginal means", "mean", _MEAN_COLUMNS
     labels = names[: names.index(first)]
     sentences = [f"For {_subject(row, labels)}, {_statistics(row)}." for row in rows] + notes
-    if reasons := dict.fromkeys(row["reason"] for row in rows if row.get("reason")):
-        notes.append(f"Resampling is used where {'; or '.join(reasons)}.")
+    reasons = (re.sub(r"^\d+%", "many", row["reason"]) for row in rows if row.get("reason"))
+    if kinds := dict.fromkeys(reasons):
+        notes.append(f"Resampling is used where {'; or '.join(kinds)}.")
     table = _display(title, rows, labels, columns, notes + (_legend(rows) if notes else []))
     return replace(table, sentences=sentences)
 

@@ -55,6 +55,11 @@ def _flipped_sums(
         yield _transform(binned, low), _transform(counts, low)
 
 
+def _is_average(basis: np.ndarray) -> bool:
+    """Residuals would lend a group of ties a share of the others' effect, and so false evidence."""
+    return basis.shape[1] == 1 and bool((basis >= -1e-12).all() or (basis <= 1e-12).all())
+
+
 def flip_test(
     residuals: np.ndarray,
     means: np.ndarray,
@@ -66,14 +71,20 @@ def flip_test(
     """The p of each between term, given as an orthonormal basis (groups, df), on one within term.
 
     `residuals` is (subjects, contrasts) and `means` is (groups, contrasts). Signs are flipped on
-    the residuals of the model that lacks only the tested effect. The statistic weighs each group's
-    own variance, so groups need not vary alike. `count` is rounded up to a power of two.
+    the residuals of the model that lacks only the tested effect, or for an average over the groups
+    on the scores themselves. The statistic weighs each group's own variance, so groups need not
+    vary alike. `count` is rounded up to a power of two.
     """
     n = sizes.astype(float)
     squares = np.add.reduceat(np.einsum("ij,ij->i", residuals, residuals), np.cumsum(sizes) - sizes)
     root_n = np.sqrt(n)[:, None]
     # The part of each group's mean that the null hypothesis denies: (terms, groups, contrasts).
-    shifts = np.array([basis @ (basis.T @ (means * root_n)) / root_n for basis in bases])
+    shifts = np.array(
+        [
+            means if _is_average(basis) else basis @ (basis.T @ (means * root_n)) / root_n
+            for basis in bases
+        ]
+    )
     lengths = (shifts**2).sum(axis=2)
     weights = np.array([(basis**2).sum(axis=1) for basis in bases]) / np.maximum(n - 1, 1)
     whole = (weights * (squares + n * lengths)).sum(axis=1, keepdims=True)

@@ -93,7 +93,9 @@ class Power:
         counts = np.unique(np.geomspace(2, max(most, 20), 200).round())
         names = [row["effect"] for row in self._rows if row in shown]  # one order for all scores
         curves = {name: self.curve(name, counts) for name in names}
-        return draw_power(self.dv, counts, curves, self.goal, ax)
+        sizes = {row["size"] for row in self._rows if row["size"]}
+        effect = f"an effect of {sizes.pop():.3g}" if len(sizes) == 1 else "the pilot's effects"
+        return draw_power(f"{self.dv}: {effect}", counts, curves, self.goal, ax)
 
     def to_dict(self) -> dict:
         table = formats.records(self.table)

@@ -61,7 +61,11 @@ def draw_means(
 
 
 def draw_power(
-    dv: str, replicates: np.ndarray, curves: Mapping[str, np.ndarray], goal: float, ax: Axes | None
+    title: str,
+    replicates: np.ndarray,
+    curves: Mapping[str, np.ndarray],
+    goal: float,
+    ax: Axes | None,
 ) -> Axes:
     ax = _axes(ax)
     handles = {
@@ -74,6 +78,6 @@ def draw_power(
     ax.set_xticks([tick for tick in ticks if replicates[0] <= tick <= replicates[-1]])
     ax.xaxis.set_major_formatter(ScalarFormatter())
     ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.set(xlabel="replicates per group", ylabel="power", ylim=(0, 1.02), title=literal(dv))
+    ax.set(xlabel="replicates per group", ylabel="power", ylim=(0, 1.02), title=literal(title))
     legend_beside(ax, handles)
     return ax

@@ -12,6 +12,7 @@ from basinlab.stats.columns import SUMMARY_ROWS
 from basinlab.stats.design import Names, as_names
 
 _SEPARATORS = "_: .-/"
+_DERIVED = SUMMARY_ROWS | {"avg", "sd", "diff", "difference", "change", "delta"}
 
 
 def condition_columns(
@@ -28,7 +29,7 @@ def condition_columns(
         stems = {name: prefixed.get(name, name) for name in names}
     else:
         stems = prefixed or ({name: name for name in names} if len(within) > 1 else {})
-        if summary := next((n for n, stem in prefixed.items() if stem.lower() in SUMMARY_ROWS), ""):
+        if summary := next((n for n, stem in prefixed.items() if stem.lower() in _DERIVED), ""):
             raise InputError(
                 f"The column '{summary}' may be a condition, or a summary of the others. List the "
                 "conditions' columns, with --wide or `columns`."
