@@ -112,6 +112,20 @@ def test_a_photograph_is_aligned_alike_alone_and_in_its_set(tmp_path):
     assert (unaligned == whole.pixels).all(axis=(1, 2)).tolist() == [False, True]
 
 
+@pytest.mark.parametrize("others", [["faces/a.png"], []])
+def test_a_table_above_lends_no_eyes_to_strangers(tmp_path, others):
+    make(tmp_path, "letters/A.png", *others)
+    plain = load_images(tmp_path / "letters")
+    (tmp_path / "labels.csv").write_text(HEADER + "a.png,sad,1,8,9,20,10\nb.png,sad,2,8,9,20,10")
+    assert load_images(tmp_path / "letters").fingerprint == plain.fingerprint
+
+
+def test_twelve_bit_data_is_pointed_out(tmp_path):
+    Image.fromarray(np.arange(4096, dtype=np.uint16).reshape(64, 64)).save(tmp_path / "dark.png")
+    make(tmp_path, "light.png")
+    assert "Nearly black: dark.png." in " ".join(load_images(tmp_path).notes)
+
+
 @pytest.mark.parametrize(
     ("row", "cause"),
     [

@@ -50,13 +50,13 @@ class Recalled:
 def recall(network: Memory, images: Any, *, max_steps: int = 200, frames: int = 6) -> Recalled:
     """Iterates a network made by `store` from each image.
 
-    `images` is one image or several, flat or not, in the units of the stored ones; or a file or
-    folder. Noise may take grey pixels outside [0, 1].
+    `images` is one image or several, flat or not, in the units of the stored ones; or files or
+    a folder. Noise may take grey pixels outside [0, 1].
     """
     shape = image_shape_of(network)
     if max_steps < 1 or frames < 1:
         raise InputError(f"max_steps and frames must be at least 1, not {min(max_steps, frames)}.")
-    if isinstance(images, str | os.PathLike):
+    if names_files(images):
         images = load_images(images, size=shape, align=network.align)
     starts = _as_rows(images, shape)
     weights = jax.device_put(network)
@@ -101,6 +101,11 @@ def _settle(
         if still.all():
             break
     return states, np.stack(film + [states] * (frames - len(film)), axis=1), steps
+
+
+def names_files(images: Any) -> bool:
+    first = images[0] if isinstance(images, list | tuple) and images else images
+    return isinstance(first, str | os.PathLike)
 
 
 def as_numbers(images: Any) -> np.ndarray:

@@ -1,6 +1,5 @@
 """`store`: from images to a network whose attractors they are."""
 
-import os
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ from basinlab.common.wording import counted, some
 from basinlab.data.images import ImageSet, load_images
 from basinlab.dynamics.checks import as_count
 from basinlab.errors import InputError
-from basinlab.memory.recalling import as_numbers, recall
+from basinlab.memory.recalling import as_numbers, names_files, recall
 from basinlab.networks.memory import Memory, fingerprints_of
 from basinlab.training.storing import Storing
 
@@ -32,14 +31,15 @@ def store(
     """Trains a network whose attractors are the images, and warns of any that are not.
 
     Args:
-        images: (n, height, width) in [0, 1], an `ImageSet`, or a folder or built-in name.
+        images: (n, height, width) in [0, 1], an `ImageSet`, or files, a folder or a built-in name.
         labels: one for each image. New images then tend to reach a stored one of their own label.
         seed: decides every random draw.
         weights: the most that the network may have.
         updates: the length of training; by default 600 to 3,600, by the images and labels.
         progress: called with the share of training done.
     """
-    images = images if isinstance(images, ImageSet) else _as_image_set(images)
+    if not isinstance(images, ImageSet):
+        images = load_images(images if names_files(images) else as_numbers(images))
     if not len(images) or not (images.pixels.min() >= -1e-6 and images.pixels.max() <= 1 + 1e-6):
         raise InputError("store needs at least one image, with every pixel from 0 to 1.")
     as_count(seed, "seed", 0, 2**64)
@@ -70,9 +70,3 @@ def not_stored(memory: Memory, images: ImageSet) -> list[str]:
     reached = recall(memory, images.pixels + push, frames=1).index
     own = (reached >= 0) & (images.pixels[reached] == images.pixels).all((1, 2))
     return [images.names[row] for row in np.flatnonzero(~own)]
-
-
-def _as_image_set(images: Any) -> ImageSet:
-    if isinstance(images, str | os.PathLike):
-        return load_images(images)
-    return load_images(as_numbers(images))

@@ -104,7 +104,7 @@ def _with_recorded_eyes(entries: list[Entry]) -> list[Entry]:
             if table := label_table.find_table(folder):
                 rows, _ = label_table.read_rows(table)
         if any(row.eyes for row in rows) and table:
-            return {_absolute(x.path): x.eyes for x in label_table.join(table, rows, _walk(folder))}
+            return _eyes_by_path(table, rows)
         return eyes_at_or_above(folder.parent, levels - 1) if levels else {}
 
     @cache
@@ -117,6 +117,15 @@ def _with_recorded_eyes(entries: list[Entry]) -> list[Entry]:
         return replace(entry, eyes=eyes) if eyes else entry
 
     return list(map(completed, entries))
+
+
+def _eyes_by_path(table: Path, rows: list[Entry]) -> dict[Path, Eyes | None]:
+    """Short names are matched only if every row finds its one file, or strangers could match."""
+    with suppress(InputError):
+        entries = label_table.join(table, rows, _walk(table.parent))
+        if all(entry.path.is_file() for entry in entries):
+            return {_absolute(entry.path): entry.eyes for entry in entries}
+    return {_absolute(table.parent / row.name): row.eyes for row in rows}
 
 
 def _walk(root: Path) -> dict[str, Path]:

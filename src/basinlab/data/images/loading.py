@@ -76,6 +76,11 @@ def load_images(
         pixels = catalogue.read_rows([entry.row for entry in entries], shape)
     if exclude:
         notes.append(f"Excluded by name: {some(exclude, 20)}.")
+    if dark := list(compress(entries, pixels.max(axis=(1, 2)) <= 1 / 16)):
+        notes.append(
+            f"Nearly black: {some(entry.name for entry in dark)}. A 16-bit file is read as running "
+            "to 65,535, so scale up any 12-bit data first."
+        )
     notes += _duplicate_notes(pixels, entries)
 
     persons = _column(entries, "person")
