@@ -7,6 +7,7 @@ from pathlib import Path
 from rich import progress as bars
 from rich.console import Console
 
+from basinlab.common.wording import printable
 from basinlab.studies.budget import Budget, duration
 from basinlab.studies.runner import Progress
 
@@ -29,6 +30,8 @@ class Lines(Progress):
             return
         done = f" ({estimate.networks_done:,} are done already)" if estimate.networks_done else ""
         self._say(f"Training {left:,} networks{done} in {folder}, {estimate.updates:,} updates.")
+        for caution in estimate.cautions:
+            self._say(printable(caution))
 
     def advance(self, share: float) -> None:
         now = time.monotonic()

@@ -120,3 +120,24 @@ def test_users_words_stay_text_in_the_page_the_figures_and_the_tables(faces, vis
         rows = csv.reader(table.read_text(encoding="utf-8-sig").splitlines())
         assert not [cell for row in rows for cell in row if cell.startswith("=")], table
     assert set(faces.results["arm"]) == {FORMULA, MARKUP}
+
+
+def test_a_persian_name_leaves_the_numbers_beside_it_in_order(run_study, tmp_path, visit):
+    study = {
+        "replicates": 2,
+        "network": {"kind": "elman", "hidden": 2},
+        "task": {"kind": "flipflop", "steps": 3},
+        "stages": {"learn": {"epochs": 1}},
+        "arms": {PERSIAN: ["learn"], FORMULA: []},
+        "measures": {"performance": {"scores": ["error"]}},
+    }
+    page = visit(run_study(study, tmp_path))
+    page.set_viewport_size({"width": 1200, "height": 700})
+    place = """(item, text) => {
+        const node = item.firstChild, range = new Range(), at = node.data.indexOf(text);
+        range.setStart(node, at);
+        range.setEnd(node, at + 1);
+        return range.getBoundingClientRect().left;
+    }"""
+    finding = page.locator(".answer li").first
+    assert finding.evaluate(place, PERSIAN) < finding.evaluate(place, FORMULA)

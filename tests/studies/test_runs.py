@@ -237,3 +237,28 @@ def test_findings_keep_test_sets_apart_and_state_their_limits(small, run_study, 
     assert "the same 25 sequences" in data
     early = found.details("checkpoints").query("stage == 'soon'").groupby("epoch")["value"]
     assert list(early.get_group(2)) == list(early.get_group(4))
+
+
+def test_edits_to_a_folders_study_file_are_never_lost(run_study, small, tmp_path):
+    run_study(small, tmp_path)
+    file = tmp_path / "study.toml"
+    edited = file.read_text().replace('title = ""', 'title = "Mine"  # for the talk')
+    file.write_text(edited)
+    with pytest.raises(bl.InputError, match="has been edited"):
+        run_study(small, tmp_path)
+    assert run_study(file, tmp_path).summary["title"] == "Mine"
+    assert file.read_text() == edited
+
+
+def test_levels_that_differ_only_in_case_stay_apart(run_study, small, tmp_path):
+    small["vary"] = {"size": {"levels": {"Big": {"network.hidden": 4}, "big": {}}}}
+    small["claims"] = [
+        {"text": "It errs.", "where": {"size": "big"}, "above": 0},
+        {"text": "A slip.", "contrast": {"arm": {"staged": 1, "direkt": -1}}, "above": 0},
+    ]
+    assert "Claim 2 will not be tested" in str(bl.dry_run(small, tmp_path))
+    run = run_study(small, tmp_path)
+    errors = run.results.groupby("size")["error"].mean()
+    assert run.summary["claims"][0]["estimate"] == pytest.approx(errors["big"])
+    assert run.anova().effect("size")["estimate"] == pytest.approx(errors["Big"] - errors["big"])
+    assert "size (Big: network.hidden = 4; big)" in run.report.read_text(encoding="utf-8")

@@ -75,7 +75,11 @@ def _place(error: Exception) -> str:
     """The last line of the user's own that the error passed through."""
     frames = reversed(traceback.extract_tb(error.__traceback__))
     own = (frame for frame in frames if not fingerprints.is_installed(frame.filename))
-    return next((f" at line {frame.lineno} of {Path(frame.filename).name}" for frame in own), "")
+    if (frame := next(own, None)) is None:
+        return ""
+    # Typed code has no file, only a name such as <stdin>.
+    where = frame.name if frame.filename.startswith("<") else Path(frame.filename).name
+    return f" at line {frame.lineno} of {where}"
 
 
 def _read(path: Path) -> str | None:

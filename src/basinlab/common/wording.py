@@ -1,8 +1,9 @@
 """Comparing names, and the phrases that notes, captions and errors share."""
 
 import re
+import reprlib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -19,6 +20,14 @@ def some(names: Iterable[object], shown: int = 5, joint: str = ", ") -> str:
 def listed(names: Sequence[str]) -> str:
     """As in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def assignments(values: Mapping[str, object]) -> str:
+    """As in "depth = 8, noise = 0.1". Long values are cut short, and functions only named."""
+    return ", ".join(
+        f"{name} = {getattr(value, '__name__', None) or reprlib.repr(value)}"
+        for name, value in values.items()
+    )
 
 
 def capitalised(text: str) -> str:

@@ -4,7 +4,7 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -31,6 +31,7 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text, which any script needs and editors can change
     "svg.hashsalt": "basinlab",  # the same figure gives the same file
 }
+_RIGHT_TO_LEFT = r"[\u0590-\u08ff]"  # Hebrew, Arabic and their kin
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("basinlab.report"),
     autoescape=True,
@@ -104,3 +105,16 @@ class Section:
 
 def render(template: str, **context: Any) -> str:
     return _PAGES.get_template(template).render(**context)
+
+
+def isolated(page: str, names: Iterable[str]) -> str:
+    """Keeps names written from right to left from turning round the numbers beside them."""
+    turning = {
+        str(_PAGES.filters["escape"](name)) for name in names if re.search(_RIGHT_TO_LEFT, name)
+    }
+    if not turning:
+        return page
+    # Within a sentence of the same script, a name needs no help.
+    choices = "|".join(map(re.escape, sorted(turning, key=len, reverse=True)))
+    alone = f"(?<!{_RIGHT_TO_LEFT})(?<!{_RIGHT_TO_LEFT} )({choices})(?! ?{_RIGHT_TO_LEFT})"
+    return re.sub(alone, "\N{FIRST STRONG ISOLATE}\\1\N{POP DIRECTIONAL ISOLATE}", page)

@@ -8,7 +8,7 @@ from basinlab.common.typeset import Display
 from basinlab.data.tables import write_table
 from basinlab.report import curves, effect_maps, profiles
 from basinlab.report.exhibits import DRAW
-from basinlab.report.page import Picture, Section, figure_style, render
+from basinlab.report.page import Picture, Section, figure_style, isolated, render
 from basinlab.studies.run import Run, file_names
 
 _MOST_PROBLEM_ROWS = 200
@@ -35,7 +35,8 @@ def write_report(run: Run) -> None:
             problems=_problems(summary["problems"]),
             settings=_settings(summary["methods"]),
         )
-    write_atomically(run.report, page.encode())
+    names = [str(level) for levels in summary["design"]["levels"].values() for level in levels]
+    write_atomically(run.report, isolated(page, names).encode())
 
 
 def _filled(*sections: Section) -> list[Section]:

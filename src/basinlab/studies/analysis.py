@@ -13,7 +13,7 @@ from basinlab import stats
 from basinlab.errors import InputError
 from basinlab.stats import formats
 from basinlab.stats.effects import t_critical_of_sum
-from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Level, Study
+from basinlab.studies.spec import ARM, EXCLUDED, SUBJECT, Study
 
 MOST_PAIRED_CELLS = 8  # by default, no table of more than 28 pairs
 MOST_DOTS = 100
@@ -33,17 +33,13 @@ class Scores:
             self.frame[SUBJECT] = self.frame[SUBJECT].astype(str) + ", " + whose
         self._fitted: dict[str, stats.Anova] = {}
 
-    def level(self, factor: str, spelt: object) -> Level:
-        """A level as the study has it. TOML keys are always text, though levels may be numbers."""
-        for level in self.study.factors()[factor]:
-            if level == spelt or str(level).lower() == str(spelt).lower():
-                return level
-        raise InputError(f"This run has no level '{spelt}' of {factor}.")
+    def replicates_lacking(self) -> int:
+        return self.frame[self.frame[self.name].isna()][SUBJECT].nunique()
 
     def part(self, where: Mapping[str, object]) -> pd.DataFrame:
         frame = self.frame
         for factor, level in where.items():
-            frame = frame[frame[factor] == self.level(factor, level)]
+            frame = frame[frame[factor] == self.study.level(factor, level)]
         return frame
 
     def anova(self, where: Mapping[str, object] | None = None) -> stats.Anova:
@@ -54,12 +50,15 @@ class Scores:
             if frame.empty:
                 raise InputError("Every replicate concerned was excluded.")
             within, between = design(self.study, without=where)
+            # The study's levels are exact, and categoricals are taken as they are.
+            levels = self.study.factors()
+            frame = frame.astype({n: pd.CategoricalDtype(levels[n]) for n in within + between})
             self._fitted[repr(where)] = stats.anova(frame, self.name, SUBJECT, within, between)
         return self._fitted[repr(where)]
 
     def contrast(self, weights: Weights, where: Mapping[str, object]) -> stats.Contrast:
         typed: Weights = {
-            factor: {self.level(factor, level): weight for level, weight in levels.items()}
+            factor: {self.study.level(factor, level): weight for level, weight in levels.items()}
             for factor, levels in weights.items()
         }
         return self.anova(where).contrast(typed)

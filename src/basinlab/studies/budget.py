@@ -1,7 +1,7 @@
 """What a plan will take, and whether this machine has it."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from basinlab.common.wording import counted
 from basinlab.errors import InputError
 from basinlab.studies.course import legs
 from basinlab.studies.plan import Piece, Plan
+from basinlab.studies.spec import Study
 
 _PROCESS_BYTES = 400_000_000  # Python with JAX, before any work
 _RESULT_BYTES = 5_000  # held for each network while the tables are joined
@@ -31,6 +32,7 @@ class Budget:
     memory_bytes: int
     disk_bytes: int
     seconds: float
+    cautions: tuple[str, ...]
 
     def __str__(self) -> str:
         done = f" ({self.networks_done:,} already trained)" if self.networks_done else ""
@@ -42,6 +44,7 @@ class Budget:
                 f"Memory:   about {_size(self.memory_bytes)} with {workers}",
                 f"Disk:     about {_size(self.disk_bytes)}",
                 f"Time:     roughly {duration(self.seconds)}",
+                *self.cautions,
             ]
         )
 
@@ -86,7 +89,18 @@ def estimate(plan: Plan, pieces: Sequence[Piece], workers: int | None) -> Budget
         memory_bytes=main + workers * each,
         disk_bytes=disk,
         seconds=_START_SECONDS + max(sum(times) / min(workers, loky.cpu_count()), *times),
+        cautions=tuple(_untestable_claims(plan.study)),
     )
+
+
+def _untestable_claims(study: Study) -> Iterator[str]:
+    """They are not refused, since a pilot with fewer levels keeps its study's claims."""
+    for number, claim in enumerate(study.claims, 1):
+        try:
+            for factor, level in claim.levels:
+                study.level(factor, level)
+        except InputError as error:
+            yield f"Claim {number} will not be tested. {error}"
 
 
 def _copies(piece: Piece) -> int:

@@ -45,6 +45,11 @@ class Claim(Settings):
     def factors(self) -> list[str]:
         return [*self.where, *self.contrast, *self.effect, *self.pairwise]
 
+    @property
+    def levels(self) -> list[tuple[str, object]]:
+        weighted = [(factor, level) for factor, own in self.contrast.items() for level in own]
+        return [*self.where.items(), *weighted]
+
     def check_names(self, factors: Mapping[str, object], scores: Collection[str]) -> None:
         """Levels are not checked: a run with fewer levels leaves the claim untested."""
         for name, valid in [*((f, factors) for f in self.factors), (self.score, scores)]:

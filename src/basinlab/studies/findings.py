@@ -75,6 +75,11 @@ def cautions(counts: dict[str, int], hit_limit: dict[str, int], on_data: str | N
         "the criterion to stop."
         for stage, count in hit_limit.items()
     ]
+    if lacking := counts["lacking"]:
+        sentences.append(
+            f"The first score is undefined somewhere in {counted(lacking, 'replicate')}, which "
+            "the tests that need it leave out."
+        )
     if excluded := counts["excluded"]:
         failed = f"; {counted(counts['failed'], 'network')} turned NaN" * bool(counts["failed"])
         verb = "was" if excluded == 1 else "were"

@@ -10,15 +10,22 @@ import filelock
 import safetensors
 
 import basinlab
+from basinlab.common import fingerprints
 from basinlab.common.files import numbered, write_atomically
 from basinlab.errors import InputError
 from basinlab.studies.plan import Member, Plan
-from basinlab.studies.reading import as_plain_data, as_toml, from_plain_data, names_a_file
+from basinlab.studies.reading import (
+    as_plain_data,
+    as_toml,
+    from_plain_data,
+    names_a_file,
+    read_study,
+)
 from basinlab.studies.records import PieceRecord
 from basinlab.studies.run import FORMAT, NetworkFiles, read_json
 from basinlab.studies.spec import Study, flatten
 
-_IDENTITY, _LOCK = "identity.json", ".lock"
+_IDENTITY, _STUDY, _LOCK = "identity.json", "study.toml", ".lock"
 # These change what is said about the results, or how many there are, but no network or score.
 _FREE_KEYS = ("name", "title", "question", "notes", "replicates", "analysis", "paper", "claims")
 
@@ -44,6 +51,15 @@ def _differences(stored: dict[str, Any], study: Study) -> list[str]:
         for key in old | new
         if old.get(key) != new.get(key)
     ]
+
+
+def _heading(text: str) -> str:
+    return f"# Every setting of this run. Checksum as written: {fingerprints.of_text(text)[:12]}\n"
+
+
+def _study_file(study: Study) -> bytes:
+    text = as_toml(study)
+    return (_heading(text) + text).encode()
 
 
 class RunFolder:
@@ -81,16 +97,21 @@ class RunFolder:
     def refuse_if_unfit(self, plan: Plan) -> None:
         if not self._is_false_start() and (objection := self.objection(plan)):
             raise InputError(f"{self.path} {objection}. Choose another --out; nothing was changed.")
+        if self._has_edits() and not self._says_the_same(plan.study):
+            raise InputError(
+                f"{self.path / _STUDY} has been edited, and this run would replace it. Make the "
+                "change in that file and run it, or move it out of the folder; nothing was changed."
+            )
 
     def _is_false_start(self) -> bool:
         """A run that stopped before it saved anything, whose place a mended study may take."""
         kept = {entry.name for entry in self.path.glob("[!.]*")}
-        return _IDENTITY in kept and kept <= {_IDENTITY, "study.toml"}
+        return _IDENTITY in kept and kept <= {_IDENTITY, _STUDY}
 
     def check_belongs_to(self, study: Study) -> None:
         if changes := _differences(self._identity(), study):
             raise InputError(
-                f"{self.path / 'study.toml'} no longer describes what was trained: now "
+                f"{self.path / _STUDY} no longer describes what was trained: now "
                 f"{'; '.join(changes[:3])}. Undo that edit, or run the study in another folder."
             )
 
@@ -130,7 +151,27 @@ class RunFolder:
             write_atomically(self.path / _IDENTITY, json.dumps(identity, indent=1).encode())
 
     def write_study(self, study: Study) -> None:
-        write_atomically(self.path / "study.toml", as_toml(study).encode())
+        """An edited file is kept: `refuse_if_unfit` has made sure that it says the same."""
+        if not self._has_edits():
+            write_atomically(self.path / _STUDY, _study_file(study))
+
+    def is_up_to_date(self, study: Study) -> bool:
+        """The report is written last, and removed before anything else changes."""
+        whole = all((self.path / name).exists() for name in ("report.html", "results.csv", _STUDY))
+        return whole and (self.path / _STUDY).read_bytes() == _study_file(study)
+
+    def _says_the_same(self, study: Study) -> bool:
+        try:
+            return as_toml(read_study(self.path / _STUDY)) == as_toml(study)
+        except InputError:
+            return False
+
+    def _has_edits(self) -> bool:
+        if not (self.path / _STUDY).is_file():
+            return False
+        text = (self.path / _STUDY).read_text(encoding="utf-8", errors="replace")
+        first, _, rest = text.partition("\n")
+        return first + "\n" != _heading(rest)
 
     def save(self, record: PieceRecord, files: NetworkFiles) -> None:
         """The record goes last: a piece counts as done only once all its networks are on disk."""

@@ -1,14 +1,16 @@
 """A study's methods in words, written from its resolved settings."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from basinlab.common.usercode import name_of
+from basinlab.common.wording import assignments
 from basinlab.networks import blueprints
 from basinlab.studies.analysis import design
 from basinlab.studies.reading import as_plain_data, names_a_file
-from basinlab.studies.spec import VARIABLE_SECTIONS, Study, flatten
+from basinlab.studies.spec import VARIABLE_SECTIONS, Factor, Study, flatten
 from basinlab.studies.stages import Control
 
 _NETWORKS = {"elman": "an Elman network", "leaky": "a leaky recurrent network"}
@@ -30,13 +32,34 @@ def describe(study: Study, data: dict[str, Any]) -> dict[str, Any]:
         "paragraphs": [
             f"Task. {task} {_network(study)}",
             *stages,
+            *_test_sets(study, tasks),
             _design(study),
             _statistics(study),
         ],
         "notes": [*study.notes, *data["notes"]],
         "paper": study.paper and {"name": study.paper.name, "citation": study.paper.citation},
         "settings": _settings(study),
+        "files": _files(study),
     }
+
+
+def _test_sets(study: Study, tasks: dict[str, str]) -> list[str]:
+    sentences = []
+    for name, test in study.tests.items():
+        if test.seen_in:
+            sentences.append(f"Test set {name}: examples that stage {test.seen_in} trained on.")
+        elif changes := flatten(test.task):
+            own = tasks[f"tests.{name}"]
+            told = own if own != tasks["task"] else f"The task, with {assignments(changes)}."
+            sentences.append(f"Test set {name}. {told}")
+    return sentences
+
+
+def _files(study: Study) -> list[str]:
+    """The names of the user's own files, without which the study cannot be repeated."""
+    named = (value for key, value in flatten(as_plain_data(study)).items() if names_a_file(key))
+    paths = (Path(re.sub(r"\.py:\w+$", ".py", str(value))) for value in named)
+    return list(dict.fromkeys(path.name for path in paths if path.is_absolute()))
 
 
 def _varied(study: Study) -> dict[str, str]:
@@ -70,7 +93,7 @@ def _design(study: Study) -> str:
         arms.append(f"{name} ({', then '.join(arm.stages) or 'no training'}{matched})")
     text = f"Design. Arms: {'; '.join(arms)}. "
     if study.vary:
-        factors = [f"{n} ({', '.join(map(str, f.levels))})" for n, f in study.vary.items()]
+        factors = [f"{name} ({_levels(factor)})" for name, factor in study.vary.items()]
         text += f"Varied, overriding the values above: {'; '.join(factors)}. "
     text += f"There were {study.replicates:,} replicates{' in each cell' if study.vary else ''}"
     if len(study.arms) > 1:
@@ -78,6 +101,16 @@ def _design(study: Study) -> str:
             ", in each of which all arms had the same first weights and the same data in a stage"
         )
     return f"{text}. The seed was {study.seed}."
+
+
+def _levels(factor: Factor) -> str:
+    if factor.key:
+        return ", ".join(map(str, factor.levels))
+    shown = {
+        level: assignments({key: value for key, value in changes.items() if not names_a_file(key)})
+        for level, changes in factor.changes().items()
+    }
+    return "; ".join(f"{level}: {told}" if told else str(level) for level, told in shown.items())
 
 
 def _statistics(study: Study) -> str:

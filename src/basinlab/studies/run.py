@@ -116,10 +116,13 @@ class Run:
 
     def anova(self, score: str | None = None) -> "Anova":
         """The study's own analysis of a score, for further contrasts and plots."""
+        import pandas as pd
+
         from basinlab.stats import anova
 
         design = self.summary["design"]
-        kept = self.results[~self.results["excluded"]]
+        exact = {name: pd.CategoricalDtype(levels) for name, levels in design["levels"].items()}
+        kept = self.results[~self.results["excluded"]].astype(exact)
         score = score or design["scores"][0]
         return anova(kept, score, design["subject"], design["within"], design["between"])
 
@@ -133,9 +136,17 @@ class Run:
         if arm not in arms:
             raise InputError(f"The run has no arm '{arm}'. {suggest(arm, arms)}")
         if levels not in cells:
-            raise InputError(f"The run has no cell {levels}. Its first is {cells[0]}.")
+            example = ", ".join(f"{name}={level!r}" for name, level in cells[0].items())
+            wanted = f"a level of each varied factor, as in {example}" if example else "no levels"
+            raise InputError(f"The run has no cell {levels}. Give {wanted}.")
         files = NetworkFiles(cells, arms)
-        return load(self.path / files.path(cells.index(levels), arm, replicate, checkpoint), like)
+        path = self.path / files.path(cells.index(levels), arm, replicate, checkpoint)
+        if not path.is_file():
+            raise InputError(
+                f"There is no file {path}. Replicates count from 1, a checkpoint is named "
+                "STAGE-EPOCH and listed in that stage's checkpoints, and a failed network has none."
+            )
+        return load(path, like)
 
     def exhibits(self, replicate: int | None = None) -> dict[str, list[Shown]]:
         """What the report pictures, by kind: in a few cells, this replicate or the first kept."""

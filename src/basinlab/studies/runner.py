@@ -10,7 +10,7 @@ from basinlab.studies import budget
 from basinlab.studies.executors import DaskExecutor, Executor, LocalExecutor, execute
 from basinlab.studies.folder import RunFolder
 from basinlab.studies.plan import Piece, Plan
-from basinlab.studies.reading import as_toml, read_study
+from basinlab.studies.reading import read_study
 from basinlab.studies.run import NetworkFiles, Run
 
 Reporter = Callable[[Run], None]
@@ -55,7 +55,7 @@ def run_plan(
             folder.refuse_if_unfit(plan)  # another command may have got there first
             pieces = plan.pieces(folder.done())
             progress.begin(folder.path, estimate)
-            if not pieces and _is_up_to_date(folder, plan):
+            if not pieces and folder.is_up_to_date(plan.study):
                 return Run.open(folder.path)
             folder.begin(plan)
             if executor is not None:
@@ -72,15 +72,6 @@ def run_plan(
         progress.end()
         if executor is not None:
             executor.close()
-
-
-def _is_up_to_date(folder: RunFolder, plan: Plan) -> bool:
-    """The report is written last, and removed before anything else changes."""
-    study = folder.path / "study.toml"
-    whole = all(
-        (folder.path / name).exists() for name in ("report.html", "results.csv", "study.toml")
-    )
-    return whole and study.read_bytes() == as_toml(plan.study).encode()
 
 
 def _train(

@@ -7,7 +7,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from basinlab.common.settings import Settings
 from basinlab.data.tasks import AnyTask
-from basinlab.errors import suggest
+from basinlab.errors import InputError, suggest
 from basinlab.networks.blueprints import AnyBlueprint
 from basinlab.studies.claims import Claim
 from basinlab.studies.measures import AnyMeasure
@@ -209,6 +209,14 @@ class Study(Settings):
         if self.tests:
             levels[self.test_factor] = list(self.tests)
         return levels
+
+    def level(self, factor: str, spelt: object) -> Level:
+        """A level as the study has it. TOML keys are always text, though levels may be numbers."""
+        levels = self.factors()[factor]
+        exact = [level for level in levels if level == spelt or str(level) == str(spelt)]
+        if found := exact or [x for x in levels if str(x).lower() == str(spelt).lower()]:
+            return found[0]
+        raise InputError(f"This run has no level '{spelt}' of {factor}.")
 
     def cells(self) -> list[dict[str, Level]]:
         """Every combination of the levels of the varied factors."""

@@ -49,6 +49,7 @@ def summarise(folder: RunFolder, study: Study, versions: dict[str, str]) -> Run:
         "replicates": len(study.cells()) * study.replicates,
         "excluded": int(joined.results[EXCLUDED].sum()) // rows_each,
         "failed": sum(problem["problem"].startswith(FAILED) for problem in joined.problems),
+        "lacking": scores[study.headline].replicates_lacking(),
     }
     data = folder.data_descriptions
     summary = {

@@ -12,6 +12,7 @@ from basinlab.common import fingerprints
 from basinlab.common.examples import Block, Examples, Source, epochs_per_block, in_sequence
 from basinlab.common.seeds import Seeds
 from basinlab.common.usercode import Code, UserCode
+from basinlab.common.wording import assignments
 from basinlab.data.tasks.base import Files, Sizes, Task, TaskSettings
 from basinlab.data.tasks.sequences import as_sequences, class_names
 from basinlab.errors import InputError
@@ -90,7 +91,8 @@ class Function(Generated):
 
     def open(self, files: Files) -> Task:
         code = files.code(self.function)
-        description = f"Sequences made by the function {code.name.rpartition(':')[2]}."
+        options = f", with {assignments(self.options)}" if self.options else ""
+        description = f"Sequences made by the function {code.name.rpartition(':')[2]}{options}."
         task = GeneratedTask(self, partial(self._draw, code), description, self.classes)
         task.fingerprint += code.fingerprint
         task.runs_user_code = True
@@ -119,7 +121,8 @@ class NeuroGym(Generated):
     steps: int = Field(100, ge=1, le=100_000)
 
     def open(self, files: Files) -> Task:
-        description = f"The NeuroGym task {self.name}, in sequences of {self.steps} steps."
+        options = f" ({assignments(self.options)})" if self.options else ""
+        description = f"The NeuroGym task {self.name}{options}, in sequences of {self.steps} steps."
         return GeneratedTask(self, self._draw, description, self._classes(self._environment()))
 
     def _environment(self) -> Any:

@@ -108,31 +108,41 @@ def any_task(run: Run, shown: list[Shown]) -> Section:
     return Section("One test example", list(map(_traces, twins_or_cells(shown))), [widget])
 
 
+def _counted(one: Shown) -> np.ndarray:
+    """Which steps are scored, up to the last that is. Those after it only pad the sequence."""
+    counted = one.arrays.get("counted", np.ones(len(one.arrays["right"]), bool))
+    return np.trim_zeros(counted, "b") if counted.any() else counted
+
+
 def _traces(one: Shown) -> Picture:
-    arrays = one.arrays
-    steps, units = np.arange(1, len(arrays["outputs"]) + 1), arrays["outputs"].shape[1]
-    counted = arrays.get("counted", np.ones(len(steps), bool))
+    counted = _counted(one)
+    arrays = {name: one.arrays[name][: len(counted)] for name in _DATA}
+    steps, units = np.arange(1, len(counted) + 1), arrays["outputs"].shape[1]
     traces = min(units, _MOST_TRACES)
     figure = new_figure(4.2, 1.9 + 0.85 * traces)
     axes = figure.subplots(traces + 1, sharex=True, height_ratios=[1.3] + [1] * traces)
     reach = np.abs(arrays["inputs"]).max() or 1
     _heat(axes[0], arrays["inputs"], "input", cmap="RdBu", vmin=-reach, vmax=reach)
     axes[0].set_title(_title(one))
+    targets = {"color": ORANGE, "ms": 7 if counted.sum() < 15 else 3, "clip_on": False}
     for unit, ax in enumerate(axes[1:]):
-        ax.plot(steps[counted], arrays["targets"][counted, unit], ".", color="0.55")
+        ax.plot(steps[counted], arrays["targets"][counted, unit], "o", **targets)
         ax.plot(steps, arrays["outputs"][:, unit])
         ax.set_ylabel(f"output {unit + 1}")
         ax.sharey(axes[1])
+    # Left to the axes' height, the ticks would change after the layout and push the label out.
+    axes[1].yaxis.set_major_locator(MaxNLocator(3))
+    axes[-1].xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes[-1].set(xlabel="step", xlim=(0.4 - 0.02 * len(steps), 0.6 + 1.02 * len(steps)))
     which = f"the first {traces} of {units} outputs" if traces < units else "outputs"
     return _picture(one, figure, f"inputs (blue is positive), {which} (lines) and targets (dots).")
 
 
 def _frames(one: Shown) -> list[dict[str, Any]]:
-    arrays = one.arrays
+    arrays, counted = one.arrays, _counted(one)
     names = "Inputs", "Hidden units", "Outputs", "Targets"
-    counted = arrays.get("counted", np.ones(len(arrays["right"]), bool))
-    verdicts = np.where(counted, np.where(arrays["right"], "right", "wrong"), "not scored")
+    right = arrays["right"][: len(counted)]
+    verdicts = np.where(counted, np.where(right, "right", "wrong"), "not scored")
     return [
         {
             "text": f"Step {step + 1}: {verdict}.",
