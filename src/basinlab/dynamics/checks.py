@@ -83,7 +83,8 @@ def as_trajectories(trajectories: Any, name: str = "trajectories") -> list[np.nd
 
 
 def as_states(trajectories: Any, name: str) -> np.ndarray:
-    return as_starts(np.vstack(as_trajectories(trajectories, name)), name)
+    paths = as_trajectories(trajectories, name)
+    return as_starts(paths[0] if len(paths) == 1 else np.vstack(paths), name)
 
 
 def as_grid(xlim: Any, ylim: Any, resolution: Any) -> tuple[np.ndarray, np.ndarray]:

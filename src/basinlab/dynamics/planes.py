@@ -42,7 +42,7 @@ class Plane:
         origin, axes, shares = principal_components(states, 2)
         if shares[1] < 1e-12:
             raise InputError("The states lie on one line, so they define no plane.")
-        marks = (states - origin) @ axes.T
+        marks = (axes @ states.T).T - axes @ origin
         return cls(origin, axes, component_names(shares), _around(marks, 0.15), marks[:0])
 
     @classmethod
@@ -75,7 +75,8 @@ def principal_components(states: np.ndarray, count: int) -> tuple:
     sample = states
     if len(states) > (most := 2**21 // states.shape[1]):
         sample = states[np.random.default_rng(0).permutation(len(states))[:most]]
-    padded = np.vstack([sample - origin, np.zeros((count, len(origin)))])
+    padded = np.zeros((len(sample) + count, len(origin)))
+    np.subtract(sample, origin, out=padded[: len(sample)])
     if len(padded) > len(origin):  # the same axes from a small matrix
         _, variances, axes = np.linalg.svd(padded.T @ padded)
         lengths = variances**0.5

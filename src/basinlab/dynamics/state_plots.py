@@ -160,7 +160,7 @@ def _paths(trajectories: Any, width: int) -> list[np.ndarray]:
 
 def _draw_paths(ax: Any, view: View, paths: list[np.ndarray]) -> None:
     for path in paths[:256]:
-        ax.plot(*view(path), color="0.65", lw=0.6, alpha=0.5, zorder=1, label="trajectory")
+        ax.plot(*view(path), color="0.5", lw=0.6, alpha=0.5, zorder=1, label="trajectory")
 
 
 def _say(ax: Any, text: str) -> Any:

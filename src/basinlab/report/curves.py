@@ -5,7 +5,7 @@ import textwrap
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from basinlab.common.arrays import spread
 from basinlab.common.plotting import literal, series_style
@@ -49,6 +49,8 @@ def _panels(run: Run, name: str, caption: str, rows: pd.DataFrame, label: str) -
     values = rows["median"].dropna()
     if label == "loss" and len(values) and values.max() > 30 * values.min() > 0:
         axes[0].set_yscale("log")
+        if values.max() < 300 * values.min():  # or else there may be a single tick
+            axes[0].yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes[0].yaxis.set_major_formatter("{x:g}")
         axes[0].minorticks_off()  # they would be most of the time spent on drawing
     axes[0].set_ylabel(literal(label))

@@ -28,6 +28,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "image.interpolation": "none",
     "legend.frameon": False,
+    "savefig.dpi": 200,  # of heat maps and clouds of points
     "svg.fonttype": "none",  # text stays text, which any script needs and editors can change
     "svg.hashsalt": "basinlab",  # the same figure gives the same file
 }

@@ -10,7 +10,7 @@ from basinlab.common.wording import assignments
 from basinlab.networks import blueprints
 from basinlab.studies.analysis import design
 from basinlab.studies.reading import as_plain_data, names_a_file
-from basinlab.studies.spec import VARIABLE_SECTIONS, Factor, Study, flatten
+from basinlab.studies.spec import VARIABLE_SECTIONS, Factor, Study, TestSet, flatten
 from basinlab.studies.stages import Control
 
 _NETWORKS = {"elman": "an Elman network", "leaky": "a leaky recurrent network"}
@@ -32,7 +32,7 @@ def describe(study: Study, data: dict[str, Any]) -> dict[str, Any]:
         "paragraphs": [
             f"Task. {task} {_network(study)}",
             *stages,
-            *_test_sets(study, tasks),
+            *_test_sets(study),
             _design(study),
             _statistics(study),
         ],
@@ -43,16 +43,24 @@ def describe(study: Study, data: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _test_sets(study: Study, tasks: dict[str, str]) -> list[str]:
-    sentences = []
-    for name, test in study.tests.items():
+def _test_sets(study: Study) -> list[str]:
+    def told(test: TestSet) -> str:
         if test.seen_in:
-            sentences.append(f"Test set {name}: examples that stage {test.seen_in} trained on.")
-        elif changes := flatten(test.task):
-            own = tasks[f"tests.{name}"]
-            told = own if own != tasks["task"] else f"The task, with {assignments(changes)}."
-            sentences.append(f"Test set {name}. {told}")
-    return sentences
+            return f"examples that stage {test.seen_in} trained on"
+        return _changes(test.task) or "the task's own test examples"
+
+    parts = [f"{name} ({told(test)})" for name, test in study.tests.items()]
+    return [f"Test sets: {'; '.join(parts)}."] if parts else []
+
+
+def _changes(table: dict[str, Any]) -> str:
+    """A report is sent to others, who need no local path."""
+    return assignments(
+        {
+            key: Path(value).name if names_a_file(key) and isinstance(value, str) else value
+            for key, value in flatten(table).items()
+        }
+    )
 
 
 def _files(study: Study) -> list[str]:
@@ -106,10 +114,7 @@ def _design(study: Study) -> str:
 def _levels(factor: Factor) -> str:
     if factor.key:
         return ", ".join(map(str, factor.levels))
-    shown = {
-        level: assignments({key: value for key, value in changes.items() if not names_a_file(key)})
-        for level, changes in factor.changes().items()
-    }
+    shown = {level: _changes(changes) for level, changes in factor.changes().items()}
     return "; ".join(f"{level}: {told}" if told else str(level) for level, told in shown.items())
 
 

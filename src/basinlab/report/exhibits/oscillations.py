@@ -15,14 +15,17 @@ _MOST_ORBITS = 4
 
 
 def restless_orbits(run: Run, shown: list[Shown]) -> list[Picture]:
-    """Of these networks, and of the first replicate with a lasting oscillation too."""
+    """Of each arm's first replicate with a lasting oscillation, and then of these networks."""
+    lasting = []
     if "attractors" in run.summary["details"]:
         rows = run.details("attractors")
-        lasting = rows["replicate"][(rows["kind"] != "fixed point") & ~rows["excluded"]]
-        if len(lasting) and lasting.min() not in {one.replicate for one in shown}:
-            others = run.exhibits(int(lasting.min())).get("recall", [])
-            shown = [one for one in others if one.test == shown[0].test] + shown
-    return spread([picture for one in shown for picture in oscillations(one)], _MOST_ORBITS)
+        rows = rows[(rows["kind"] != "fixed point") & ~rows["excluded"]]
+        for arm, replicate in rows.groupby("arm", sort=False)["replicate"].min().items():
+            if replicate not in {one.replicate for one in shown}:
+                others = run.exhibits(int(replicate)).get("recall", [])
+                lasting += [one for one in others if (one.arm, one.test) == (arm, shown[0].test)]
+    pictures = [picture for one in lasting + shown for picture in oscillations(one)]
+    return spread(pictures, _MOST_ORBITS)
 
 
 def oscillations(one: Shown) -> list[Picture]:

@@ -30,9 +30,9 @@ def _title(one: Shown) -> str:
 
 def _heat(ax: Axes, values: np.ndarray, label: str, **options: Any) -> Any:
     steps, units = values.shape
-    image = ax.imshow(
-        values.T, aspect="auto", extent=(0.5, steps + 0.5, units + 0.5, 0.5), **options
-    )
+    extent = 0.5, steps + 0.5, units + 0.5, 0.5
+    # Some converters to PDF would blur an image of one pixel for each value.
+    image = ax.imshow(values.T, aspect="auto", extent=extent, interpolation="nearest", **options)
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.set_ylabel(label)
     return image
