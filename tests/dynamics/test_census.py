@@ -359,3 +359,22 @@ def test_a_ring_with_a_faint_drift_is_a_ring(units):
     weights = 4 / units * np.cos(angles[:, None] - angles)
     census = bl.attractors(lambda x: weights @ jnp.tanh(x), uniform(40, units))
     assert [(one.dimension, one.share) for one in census.attractors] == [(1, 1)]
+
+
+def leaky_random_network(units, leak, seed):
+    random = np.random.default_rng(seed)
+    weights = 2.5 * random.normal(size=(units, units)) / units**0.5
+    return lambda x: x + leak * (weights @ jnp.tanh(x) - x), random.normal(size=(16, units))
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_a_slow_transient_is_no_chaos(seed):
+    # After 60,000 steps, neighbouring orbits of these networks no longer part.
+    census = bl.attractors(*leaky_random_network(60, 0.05, seed), max_steps=3000)
+    assert "chaotic" not in {one.kind for one in census.attractors}
+
+
+def test_slow_chaos_in_many_dimensions_is_found():
+    census = bl.attractors(*leaky_random_network(150, 0.1, 0))
+    assert {one.kind for one in census.attractors} == {"chaotic"}
+    assert not census.unresolved.any()
