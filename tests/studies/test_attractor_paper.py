@@ -26,9 +26,7 @@ TINY_FACES = {"task.size": 12, "network.hidden": [8, 6, 4], "replicates": 1}
 def test_claims_and_pictures_name_levels_that_the_study_has(name):
     study = read_study(name)
     named = [item for levels in study.analysis.show for item in levels.items()]
-    for claim in study.claims:
-        named += claim.where.items()
-        named += [(factor, level) for factor, own in claim.contrast.items() for level in own]
+    named += [level for claim in study.claims for level in claim.levels]
     assert named
     assert [(f, level) for f, level in named if level not in study.factors()[f]] == []
 

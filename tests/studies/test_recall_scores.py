@@ -76,7 +76,7 @@ def test_a_film_follows_the_network_and_spans_one_lap():
     census = dynamics.attractors(network, starts, max_steps=1000)
     shown = films(network, starts, ["start"], census, (1, 2))
     path = dynamics.orbit(network, starts[0], 1000)
-    assert read_text(shown["restless"])[0]["start"] == "start"
+    assert read_text(shown["restless"])[0]["start"] == "the attractor that start reaches"
     steps = shown["lap_steps"][0]
     np.testing.assert_allclose(np.diff(steps), 5, atol=1)
     np.testing.assert_allclose(shown["laps"][0, :, 0], path[steps], atol=1e-4)

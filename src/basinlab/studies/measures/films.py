@@ -40,10 +40,15 @@ def films(
     last = int(np.clip(times.max(), 12, _MOST_STEPS))
     longest = int(np.clip(census.max_steps, 100, _MOST_STEPS))
     followed = rows + restless
-    paths, decode = _follow(network, starts[followed], max(last, longest if restless else 0))
+    # The way to an oscillation may be so long and sensitive that a second try would end elsewhere.
+    firsts, origins = starts[followed], [names[row] for row in followed]
+    for place, basin in enumerate(moving[:_OSCILLATIONS], len(rows)):
+        firsts[place] = census.attractors[basin].points[-1]
+        origins[place] = f"the attractor that {origins[place]} reaches"
+    paths, decode = _follow(network, firsts, max(last, longest if restless else 0))
     steps = np.unique(np.geomspace(1, last + 1, _FRAMES).round()).astype(int) - 1
     frames = np.concatenate([starts[rows, None], decode(paths[: len(rows), steps[1:] - 1])], 1)
-    fates = [{"start": names[row], "end": ends[row]} for row in followed]
+    fates = [{"start": name, "end": ends[row]} for name, row in zip(origins, followed, strict=True)]
     shown = {"orbits": grey(frames, shape), "steps": steps, "fates": text_array(fates[: len(rows)])}
     if not restless:
         return shown
