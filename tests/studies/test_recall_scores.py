@@ -79,10 +79,11 @@ def test_a_film_follows_the_network_and_spans_one_lap():
     assert read_text(shown["restless"])[0]["start"] == "the attractor that start reaches"
     steps = shown["lap_steps"][0]
     np.testing.assert_allclose(np.diff(steps), 5, atol=1)
-    np.testing.assert_allclose(shown["laps"][0, :, 0], path[steps], atol=1e-4)
+    around = dynamics.orbit(network, census.attractors[0].points[-1], 1000)
+    np.testing.assert_allclose(shown["laps"][0, :, 0], around[steps], atol=1e-4)
     np.testing.assert_allclose(shown["orbits"][0, :, 0], 255 * path[shown["steps"]], atol=0.6)
     (picture,) = oscillations(Shown({}, 1, "arm", None, "recall", shown))
-    assert b"from start" in picture.svg
+    assert b"that start reaches" in picture.svg
 
 
 def test_twins_are_listed_once_and_closest_first():
