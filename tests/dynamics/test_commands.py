@@ -47,6 +47,9 @@ def test_a_checkpoint_and_our_own_network_agree(invoke, tmp_path):
     )
     for name in ("checkpoint.pt", "ours.safetensors"):
         assert "9 fixed points" in invoke("fixed-points", tmp_path / name)
+    settings = {"hyper_parameters": {"nonlinearity": "relu", "note": "mine"}}
+    torch.save(settings | {"state_dict": state}, tmp_path / "relu.ckpt")
+    assert "Nonlinearity: relu\n" in invoke("fixed-points", tmp_path / "relu.ckpt")
     torch.save(torch.nn.RNN(2, 2), tmp_path / "whole.pt")
     with pytest.raises(bl.InputError, match="could run code"):
         invoke("attractors", tmp_path / "whole.pt")

@@ -37,35 +37,43 @@ class Stack:
 
     @cached_property
     def traced(self) -> JaxMap:
-        """The weights are a private copy, so one trace serves every call and every input."""
-        n_inputs = self.layers[0]["weight_ih"].shape[1]
-        return JaxMap(self, sum(self.widths), input=np.zeros(n_inputs))
+        """The weights are a private copy, so one trace serves every call and every `drive`."""
+        return JaxMap(self._driven, sum(self.widths), input=self.layers[0]["bias_ih"])
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "traced"}
 
+    def drive(self, input: Any, index: int = 0) -> Any:
+        """What an input adds to a layer's gates."""
+        weight, bias = (self.layers[index][name] for name in ("weight_ih", "bias_ih"))
+        return input @ weight.astype(input.dtype, copy=False).T + bias.astype(input.dtype)
+
     def __call__(self, state: Any, input: Any) -> Any:
+        return self._driven(state, self.drive(input))
+
+    def _driven(self, state: Any, drive: Any) -> Any:
         parts = jnp.split(state, np.cumsum(self.widths)[:-1], axis=-1)
-        outputs, cells = [], []
+        outputs: list = []
+        cells = []
         for index, stored in enumerate(self.layers):
             layer = {name: value.astype(state.dtype, copy=False) for name, value in stored.items()}
-            drive = input @ layer["weight_ih"].T + layer["bias_ih"]
+            drive = self.drive(outputs[-1], index) if outputs else drive
             echo = parts[index] @ np.ascontiguousarray(layer["weight_hh"].T) + layer["bias_hh"]
             if self.kind == "RNN":
-                input = NONLINEARITIES[self.nonlinearity](drive + echo)
+                output = NONLINEARITIES[self.nonlinearity](drive + echo)
             elif self.kind == "GRU":
                 drives, echoes = jnp.split(drive, 3, -1), jnp.split(echo, 3, -1)
                 reset, update = (jax.nn.sigmoid(drives[i] + echoes[i]) for i in range(2))
                 candidate = jnp.tanh(drives[2] + reset * echoes[2])
-                input = candidate + update * (parts[index] - candidate)
+                output = candidate + update * (parts[index] - candidate)
             else:
                 enter, keep, candidate, show = jnp.split(drive + echo, 4, -1)
                 kept = jax.nn.sigmoid(keep) * parts[len(self.layers) + index]
                 cells.append(kept + jax.nn.sigmoid(enter) * jnp.tanh(candidate))
-                input = jax.nn.sigmoid(show) * jnp.tanh(cells[-1])
+                output = jax.nn.sigmoid(show) * jnp.tanh(cells[-1])
                 if "weight_hr" in layer:
-                    input = input @ layer["weight_hr"].T
-            outputs.append(input)
+                    output = output @ layer["weight_hr"].T
+            outputs.append(output)
         return jnp.concatenate(outputs + cells, axis=-1)
 
 
@@ -73,7 +81,7 @@ class StackStep(Step):
     def as_map(self, width: int) -> Map:
         self._check_width(width)
         assert isinstance(self.function, Stack) and self.input is not None
-        return self.function.traced.under(self.input)
+        return self.function.traced.under(self.function.drive(self.input))
 
 
 def from_state_dict(
