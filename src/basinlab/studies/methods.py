@@ -127,8 +127,10 @@ def _statistics(study: Study) -> str:
     return (
         f"Statistics. {anova}Intervals are 95%, tests are two-sided at α = {alpha:g}, "
         "and families of tests have Holm's correction. Where the assumptions of a t or F test "
-        "plainly fail, a permutation p and a bootstrap interval take its place. A replicate is "
-        "excluded, in all its arms, if any of its networks fails a stage's criterion or turns NaN."
+        "plainly fail, a permutation p and a bootstrap interval take its place. Where few "
+        "replicates differ, that interval may miss zero though p is large; a difference is then "
+        "judged by p. A replicate is excluded, in all its arms, if any of its networks fails a "
+        "stage's criterion or turns NaN."
     )
 
 
