@@ -155,7 +155,9 @@ def test_usual_slips_are_explained():
     assert bl.starts_from(states, 7).shape == (7, 3)
 
 
-def test_a_state_may_be_called_u():
+def test_u_may_be_the_state_or_the_input():
+    with pytest.raises(bl.InputError, match="which comes first"):
+        bl.from_torch(lambda u, x: torch.tanh(u + 2 * x), [0.1])(np.ones(2))
     step = bl.from_torch(lambda u, stim: torch.tanh(2 * u + stim), [0, 0])
     assert len(bl.fixed_points(step, np.random.default_rng(0).uniform(-1, 1, (200, 2)))) == 9
 

@@ -59,16 +59,19 @@ def from_torch(module: Any, input: Any = None) -> Step:
         module = _private_copy(module)
     elif isinstance(getattr(module, "__self__", None), torch.nn.Module):
         module = getattr(_private_copy(module.__self__), module.__name__)
-    input_first = _takes_input_first(module)
+    arguments = _argument_names(module)
+    input_first = _takes_input_first(arguments)
 
     def function(state: Any, input: Any = None) -> Any:
         if input is None:
             return module(state)
         input = input if isinstance(input, torch.Tensor) else torch.tensor(input)
-        if input_first is None and input.shape[-1:] == state.shape[-1:]:
+        # One number broadcasts over any state, and so fits either place.
+        lone_u = input.numel() == 1 and arguments[:1] in (["u"], ["u_t"])
+        if input_first is None and (input.shape[-1:] == state.shape[-1:] or lone_u):
             raise InputError(
-                "The state and the input are equally wide, and the names of the step's arguments "
-                "do not say which comes first. Pass lambda state, input: module(...) instead."
+                "Neither the widths of the state and the input, nor the names of the step's "
+                "arguments, say which comes first. Pass lambda state, input: module(...) instead."
             )
         if state.ndim == 2:
             input = input.expand(len(state), -1)
@@ -204,12 +207,15 @@ def _private_copy(module: Any) -> Any:
     return copy.deepcopy(module, memo).cpu().double().eval().requires_grad_(False)
 
 
-def _takes_input_first(module: Any) -> bool | None:
-    """PyTorch's cells take (input, state). The names may tell whether this one does too."""
+def _argument_names(module: Any) -> list[str]:
     try:
-        names = list(inspect.signature(getattr(module, "forward", module)).parameters)
+        return list(inspect.signature(getattr(module, "forward", module)).parameters)
     except ValueError:  # built-in and scripted functions have no signature
-        return False
+        return []
+
+
+def _takes_input_first(names: list[str]) -> bool | None:
+    """PyTorch's cells take (input, state). The names may tell whether this one does too."""
     if len(names) < 2 or names[0] in STATE_NAMES or names[1] in INPUT_NAMES:
         return False
     return names[0] in INPUT_NAMES or names[1] in STATE_NAMES or None
