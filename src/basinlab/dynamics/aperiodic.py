@@ -72,7 +72,7 @@ def _classify(map: Map, path: np.ndarray, growth: np.ndarray, patient: bool) -> 
         and blocks.mean() > 3 * blocks.std(ddof=1) / np.sqrt(8)
         and 0.5 < late / early < 2
     ):
-        if _laps(path) < _LAPS_OF_CHAOS:
+        if _laps(_strides(path), _spread(path)) < _LAPS_OF_CHAOS:
             return None
         return Cloud("chaotic", path, growth.mean(axis=0), _radius(path))
     exponents = _smooth_mean(growth)
@@ -93,19 +93,20 @@ def _classify(map: Map, path: np.ndarray, growth: np.ndarray, patient: bool) -> 
 
 def _can_tell_from_chaos(path: np.ndarray) -> bool:
     """In small steps, an orbit may make too few laps for chaos to show. Then they must coincide."""
-    if _laps(path) > _ENOUGH_LAPS:
+    strides, spread = _strides(path), _spread(path)
+    if _laps(strides, spread) > _ENOUGH_LAPS:
         return True
     early, late = np.array_split(path, 2)
     away = np.quantile(geometry.distances(_sample(late), early), 0.9)
-    return bool(away < max(_strides(path).max(), 0.01 * _spread(path)))
+    return bool(away < max(strides.max(), 0.01 * spread))
 
 
 def _strides(path: np.ndarray) -> np.ndarray:
     return np.linalg.norm(np.diff(path, axis=0), axis=1)
 
 
-def _laps(path: np.ndarray) -> float:
-    return float(_strides(path).sum() / (2 * np.pi * _spread(path)))
+def _laps(strides: np.ndarray, spread: float) -> float:
+    return float(strides.sum() / (2 * np.pi * spread))
 
 
 def _recurs(path: np.ndarray) -> bool:

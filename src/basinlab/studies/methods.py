@@ -54,13 +54,12 @@ def _test_sets(study: Study) -> list[str]:
 
 
 def _changes(table: dict[str, Any]) -> str:
+    return assignments({key: _shareable(key, value) for key, value in flatten(table).items()})
+
+
+def _shareable(key: str, value: Any) -> Any:
     """A report is sent to others, who need no local path."""
-    return assignments(
-        {
-            key: Path(value).name if names_a_file(key) and isinstance(value, str) else value
-            for key, value in flatten(table).items()
-        }
-    )
+    return Path(value).name if names_a_file(key) and isinstance(value, str) else value
 
 
 def _files(study: Study) -> list[str]:
@@ -152,8 +151,7 @@ def _settings(study: Study) -> list[dict[str, str]]:
             assert study.paper is not None
             same = stated[key] == value
             origin = study.paper.name if same else f"changed; {study.paper.name} has {stated[key]}"
-        if names_a_file(key) and isinstance(value, str):
-            value = Path(value).name  # a report is sent to others, who need no local path
+        value = _shareable(key, value)
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         if key in varied and study.vary[varied[key]].key is None:
             text += f" (varied by {varied[key]})"

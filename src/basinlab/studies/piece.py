@@ -138,10 +138,11 @@ def _track(
     study: Study,
     history: History,
 ) -> None:
-    for count, step in enumerate(history.steps, 1):
-        loss = _last_loss(study, replace(history, steps=history.steps[:count]))
+    for step in history.steps:
+        if not isinstance(stage := study.stages[step.stage], Train):
+            continue
         for epoch, network in step.trained.checkpoints.items():
-            earlier = replace(trial, network=network, on_show=False, loss=loss)
+            earlier = replace(trial, network=network, on_show=False, loss=stage.loss)
             values = measure.take(earlier).scores
             rows = [
                 {"stage": step.stream, "epoch": epoch, "score": measure.prefix + score}

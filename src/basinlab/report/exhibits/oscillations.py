@@ -1,5 +1,7 @@
 """Orbits that keep moving: their course, and one lap as images."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -16,13 +18,13 @@ _MOST_ORBITS = 4
 
 def restless_orbits(run: Run, shown: list[Shown]) -> list[Picture]:
     """Of each arm's first replicate with a lasting oscillation, and then of these networks."""
-    lasting = []
+    lasting, exhibits_of = [], cache(run.exhibits)  # which reads every piece
     if "attractors" in run.summary["details"]:
         rows = run.details("attractors")
         rows = rows[(rows["kind"] != "fixed point") & ~rows["excluded"]]
         for arm, replicate in rows.groupby("arm", sort=False)["replicate"].min().items():
             if replicate not in {one.replicate for one in shown}:
-                others = run.exhibits(int(replicate)).get("recall", [])
+                others = exhibits_of(int(replicate)).get("recall", [])
                 lasting += [one for one in others if (one.arm, one.test) == (arm, shown[0].test)]
     pictures = [picture for one in lasting + shown for picture in oscillations(one)]
     return spread(pictures, _MOST_ORBITS)
